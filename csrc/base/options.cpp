@@ -17,7 +17,7 @@ struct Vocabulary {
 
 Vocabulary vocabularyOf(EnableOption) { return {"NVFUSER_ENABLE", {"fuse_matmul", "fuse_multiple_matmuls", "tf32"}}; }
 Vocabulary vocabularyOf(DisableOption) {
-  return {"NVFUSER_DISABLE", {"matmul_expr_eval", "horizontal_fusion", "kernel_cache", "wgmma"}};
+  return {"NVFUSER_DISABLE", {"matmul_expr_eval", "horizontal_fusion", "kernel_cache", "wgmma", "b2b_gemm"}};
 }
 Vocabulary vocabularyOf(DumpOption) {
   return {"NVFUSER_DUMP",

@@ -7,7 +7,7 @@
 namespace braze {
 
 enum class EnableOption : uint8_t { FuseMatmul, FuseMultipleMatmuls, Tf32 };
-enum class DisableOption : uint8_t { MatmulExprEval, HorizontalFusion, KernelCache, Wgmma };
+enum class DisableOption : uint8_t { MatmulExprEval, HorizontalFusion, KernelCache, Wgmma, B2bGemm };
 enum class DumpOption : uint8_t {
   FusionIr,
   SegmentedFusion,

@@ -136,13 +136,12 @@ class Planner {
     if (target_.options.has(DumpOption::SchedulerParams))
       std::cout << format("segment {}: {}: {}\n", plan_.report.segments.size(), report.scheduler, report.parameters);
     for (size_t i = 0; i < schedule.steps.size(); ++i) {
-      const auto generated = [&](const auto& step) {
-        return launchOf(lower(step, report.device, target_.describe(report.device)),
+      const auto generated = [&](auto& kernel) {
+        return launchOf(lower(kernel, report.device, target_.describe(report.device)),
                         schedule.steps.size() == 1 ? name : format("{}_step{}", name, i + 1), report);
       };
       Launch launch =
-          std::visit(Overloaded{[&](const LoopKernel& kernel) { return generated(kernel); },
-                                [&](const MatmulKernel& kernel) { return generated(kernel); },
+          std::visit(Overloaded{generated,
                                 [](LibraryCall& call) {
                                   std::vector<TensorView*> reads{call.a.base, call.b.base};
                                   if (call.bias) reads.push_back(call.bias->base);
