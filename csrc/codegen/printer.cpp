@@ -103,6 +103,15 @@ std::string argumentTypeOf(const std::vector<KernelRun>& runs, size_t members) {
   return text + format("  int64 ends[{}];\n}};\n", members);
 }
 
+// A main loop is in the header of its name.
+std::string headerOf(const kir::Kernel& kernel) {
+  if (kernel.main_loop.empty()) return kernel.device.isCuda() ? "cuda" : "cpu";
+  std::string name;
+  for (const char c : kernel.main_loop)
+    name += c < 'a' ? std::string{'_', static_cast<char>(c - 'A' + 'a')} : std::string{c};
+  return name;
+}
+
 std::string cudaEntryOf(const std::string& name, const kir::Kernel& kernel, int resident_blocks) {
   // A main loop waits for the previous kernel itself, once it has set itself up.
   const bool own_loops = kernel.main_loop.empty();
@@ -151,9 +160,7 @@ std::string printSource(const std::string& name, const std::vector<KernelRun>& r
     ops.insert(run.kernel->ops.begin(), run.kernel->ops.end());
     members += run.count;
   }
-  std::string header = first.device.isCuda() ? "cuda" : "cpu";
-  if (!first.main_loop.empty()) header = first.main_loop.substr(0, first.main_loop.find("Matmul")) + "_matmul";
-  text += format("#include \"braze/codegen/kernels/{}.h\"\n\nnamespace braze::math {{\n\n", header);
+  text += format("#include \"braze/codegen/kernels/{}.h\"\n\nnamespace braze::math {{\n\n", headerOf(first));
   for (const kir::OpFunction& op : ops) text += definitionOf(op);
   for (size_t run = 0; run < runs.size(); ++run) text += format("\nstruct Kernel{} {{\n{}}};\n", run, runs[run].body);
   text += format(
