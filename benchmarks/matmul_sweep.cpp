@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "braze/base/format.h"
+#include "braze/scheduler/decision.h"
 #include "matmul_problems.h"
 
 namespace braze::benchmarks {
@@ -31,7 +32,14 @@ std::vector<Race> exploring(std::vector<MatmulProblem> problems) {
     std::vector<Contestant>& contestants = races.emplace_back(problem, std::vector{kLibrary}).second;
     // Densely among the best, and thinly far down, where the model may be wrong.
     for (size_t rank = 0; rank < 48; rank += 1 + rank / 12)
-      contestants.push_back({"candidate", kGenerated.enable, kGenerated.disable, rank});
+      contestants.push_back({"candidate", kGenerated.enable, kGenerated.disable, takingRank("tile", rank)});
+    // The best few of those that pad where the first does not, or the reverse.
+    for (size_t rank = 0; rank < 6 && problem.isMisaligned(); ++rank) {
+      const auto decide = [=](const Decision& decision) {
+        return takingRank("pad", 1)(decision) + takingRank("tile", rank)(decision);
+      };
+      contestants.push_back({"candidate", kGenerated.enable, kGenerated.disable, decide});
+    }
   }
   return races;
 }

@@ -71,8 +71,7 @@ Plan planOf(const Workload& workload, const Contestant& contestant, FusionDefini
   const Options options{OptionSet<EnableOption>::parse(contestant.enable),
                         OptionSet<DisableOption>::parse(contestant.disable), Options::current().dump};
   const Signature signature = SignatureReader(*fd.fusion()).read({*fd.fusion(), arguments, {}}, {});
-  return makePlan(*fd.fusion(), signature,
-                  {options, [](Device device) { return infoOf(device); }, contestant.matmul_candidate});
+  return makePlan(*fd.fusion(), signature, {options, [](Device device) { return infoOf(device); }, contestant.decide});
 }
 
 class Runner {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "braze/base/target.h"
 #include "braze/braze.h"
 
 namespace braze::benchmarks {
@@ -23,7 +24,8 @@ struct Contestant {
   std::string name;
   std::string enable;
   std::string disable;
-  size_t matmul_candidate = 0;
+  // For Target::decide.
+  std::function<size_t(const Decision&)> decide;
 };
 
 // The three ways to run a matmul.

@@ -7,12 +7,14 @@
 
 namespace braze {
 
+struct Decision;
+
 // All that compiling depends on, besides the fusion and its inputs.
 struct Target {
   Options options;
   std::function<DeviceInfo(Device)> describe;
-  // Takes this entry of a matmul's ranked candidates in place of the first. For measuring the ranking.
-  size_t matmul_candidate = 0;
+  // Answers a decision (scheduler/decision.h) with the position of a candidate. Without it, the first is taken.
+  std::function<size_t(const Decision&)> decide;
 };
 
 }  // namespace braze

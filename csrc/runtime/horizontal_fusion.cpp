@@ -132,7 +132,7 @@ Launch joinLaunches(std::vector<int> chosen, std::vector<Launch>& launches, cons
 }  // namespace
 
 std::vector<Launch> groupLaunches(std::vector<Launch> launches, const std::function<int(const TensorView*)>& memoryOf,
-                                  const Target& target) {
+                                  bool shares, const Target& target) {
   const std::vector<Member> members = mapped(launches, [&](const Launch& launch) { return memberOf(launch, target); });
   const std::vector<std::set<int>> followers = findFollowers(launches, memoryOf);
   std::vector<int> waits(launches.size());
@@ -147,9 +147,7 @@ std::vector<Launch> groupLaunches(std::vector<Launch> launches, const std::funct
   while (!ready.empty()) {
     std::vector<int> chosen{*ready.begin()};
     Group group(members[chosen[0]]);
-    size_t looks = members[chosen[0]].kernel == nullptr || target.options.has(DisableOption::HorizontalFusion)
-                       ? 0
-                       : kMostCandidates;
+    size_t looks = members[chosen[0]].kernel == nullptr || !shares ? 0 : kMostCandidates;
     for (auto other = std::next(ready.begin()); other != ready.end() && looks > 0; ++other, --looks) {
       if (!group.accepts(members[*other])) continue;
       group.add(members[*other]);

@@ -4,9 +4,10 @@
 
 namespace braze {
 
-// Joins independent kernels of one member each into shared launches, and prints every launch's source. `memoryOf` gives
-// equal numbers for tensors that may share memory. The launches keep an order that respects every read and write.
+// Joins independent kernels of one member each into shared launches if `shares`, and prints every launch's source.
+// `memoryOf` gives equal numbers for tensors that may share memory. The launches keep an order that respects every read
+// and write.
 std::vector<Launch> groupLaunches(std::vector<Launch> launches, const std::function<int(const TensorView*)>& memoryOf,
-                                  const Target& target);
+                                  bool shares, const Target& target);
 
 }  // namespace braze

@@ -9,6 +9,8 @@
 #include "braze/passes/passes.h"
 #include "braze/runtime/horizontal_fusion.h"
 #include "braze/scheduler/cost.h"
+#include "braze/scheduler/decision.h"
+#include "braze/scheduler/matmul/ranking.h"
 #include "braze/scheduler/segmenter.h"
 
 namespace braze {
@@ -38,20 +40,22 @@ std::string kernelNameOf(SchedulerType scheduler, const Segment& segment) {
 
 class Planner {
  public:
-  Planner(std::unique_ptr<Fusion> fusion, const Signature& signature, const Target& target)
+  Planner(std::unique_ptr<Fusion> fusion, const std::vector<InputDescription>& inputs, const Target& target)
       : plan_{std::move(fusion)}, target_(target) {
-    for (size_t i = 0; i < signature.inputs.size(); ++i) {
-      if (signature.inputs[i].overlaps) overlapping_.insert(plan_.fusion->inputs()[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].overlaps) overlapping_.insert(plan_.fusion->inputs()[i]);
     }
   }
 
-  Plan run() {
-    groups_ = segmentFusion(*plan_.fusion, target_);
+  Plan run(std::vector<SegmentedGroup> groups) {
+    groups_ = std::move(groups);
     const std::vector<Fusion::Output> late = placeUpdates();
+    const bool shares_launches = chooseGrouping();
     for (const SegmentedGroup& group : groups_) addSegment(group);
     for (const auto& [tensor, updated] : late) addWriteBack(tensor, updated);
     plan_.launches = groupLaunches(
-        std::move(plan_.launches), [&](const TensorView* tensor) { return memoryOf(tensor); }, target_);
+        std::move(plan_.launches), [&](const TensorView* tensor) { return memoryOf(tensor); }, shares_launches,
+        target_);
     for (const Launch& launch : plan_.launches) {
       if (std::holds_alternative<Allocation>(launch.work)) continue;
       for (const int segment : launch.segments) {
@@ -107,19 +111,55 @@ class Planner {
     return late;
   }
 
+  // Whether two segments that could share a launch do not depend on each other.
+  bool hasIndependentKernels() const {
+    // Counts those segments, and notes for each tensor the latest of them that it needs.
+    int count = 0;
+    std::map<const TensorView*, int> needs;
+    for (const SegmentedGroup& group : groups_) {
+      const Segment& segment = group.problem.segment;
+      int latest = 0;
+      for (const TensorView* input : segment.inputs) latest = std::max(latest, needs[input]);
+      if (group.scheduler != SchedulerType::NoOp && group.problem.device.compiles && segment.matmuls().empty()) {
+        if (latest < count) return true;
+        latest = ++count;
+      }
+      for (const TensorView* output : segment.outputs) needs[output] = latest;
+    }
+    return false;
+  }
+
+  // One decision serves the whole fusion: which kernels can share a launch changes with the sizes, and a key must not.
+  bool chooseGrouping() const {
+    if (target_.options.has(DisableOption::HorizontalFusion)) return false;
+    if (!target_.decide || !hasIndependentKernels()) return true;
+    std::vector<Segment> cut;
+    for (const SegmentedGroup& group : groups_) {
+      if (group.scheduler != SchedulerType::NoOp) cut.push_back(group.problem.segment);
+    }
+    std::vector<TensorView*> outputs;
+    for (const Fusion::Output& output : plan_.fusion->outputs()) {
+      TensorView* base = placementOf(output.tensor).value().base;
+      if (!base->isFusionInput() && base->numel() > 0) addUnique(outputs, base);
+    }
+    const Segment whole(plan_.fusion->inputs(), std::move(outputs));
+    return target_.decide({{"group"}, whole, {"grouped", "apart"}, "", {cut, cut}}) == 0;
+  }
+
   void addSegment(const SegmentedGroup& group) {
     const Problem& problem = group.problem;
-    SegmentReport report{group.scheduler, problem.segment.device(), opNamesOf(problem.segment)};
+    const SchedulerType scheduler = chooseLibraryOrOurs(problem, group.scheduler);
+    SegmentReport report{scheduler, problem.segment.device(), opNamesOf(problem.segment)};
     report.bytes = bytesOf(problem);
     report.flops = flopsOf(problem);
     report.producers = group.producers;
     report.refusals = group.refusals;
     if (target_.options.has(DumpOption::SegmentedFusion)) {
-      std::cout << format("segment {}: {} on {}\n  {}\n", plan_.report.segments.size(), group.scheduler, report.device,
+      std::cout << format("segment {}: {} on {}\n  {}\n", plan_.report.segments.size(), scheduler, report.device,
                           join(problem.segment.exprs, "\n  "));
     }
-    const std::string name = kernelNameOf(group.scheduler, problem.segment);
-    addSchedule(schedule(group.scheduler, problem), name, std::move(report));
+    const std::string name = kernelNameOf(scheduler, problem.segment);
+    addSchedule(schedule(scheduler, problem), name, std::move(report));
   }
 
   void addWriteBack(TensorView* temporary, TensorView* input) {
@@ -210,13 +250,23 @@ Plan makePlan(const Fusion& fusion, const Signature& signature, const Target& gi
   std::unique_ptr<Fusion> concrete = concretize(fusion, signature.inputs, signature.default_device);
   const Target target = withoutNeedlessCompiler(given, *concrete);
   runPasses(*concrete, target);
-  Plan plan = Planner(std::move(concrete), signature, target).run();
+  std::vector<SegmentedGroup> groups = segmentFusion(*concrete, target);
+  Plan plan = Planner(std::move(concrete), signature.inputs, target).run(std::move(groups));
   for (const Launch& launch : plan.launches) {
     const auto* kernel = std::get_if<KernelLaunch>(&launch.work);
     if (kernel != nullptr && target.options.has(DumpOption::CudaKernel)) std::cout << kernel->source;
   }
   std::cout.flush();
   return plan;
+}
+
+Plan planSegments(std::unique_ptr<Fusion> concrete, const std::vector<Segment>& segments, const Target& given) {
+  const Target target = withoutNeedlessCompiler(given, *concrete);
+  return Planner(std::move(concrete), {}, target).run(mapped(segments, [&](const Segment& segment) {
+    Problem problem(segment, target);
+    const SchedulerType scheduler = proposeScheduler(problem).scheduler.value();
+    return SegmentedGroup{std::move(problem), scheduler};
+  }));
 }
 
 }  // namespace braze

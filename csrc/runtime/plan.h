@@ -39,4 +39,7 @@ struct Plan {
 
 Plan makePlan(const Fusion& fusion, const Signature& signature, const Target& target);
 
+// For a fusion that has been through the passes and is already cut, with producers first.
+Plan planSegments(std::unique_ptr<Fusion> concrete, const std::vector<Segment>& segments, const Target& target);
+
 }  // namespace braze

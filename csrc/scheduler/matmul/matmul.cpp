@@ -3,6 +3,7 @@
 #include "braze/ops/pointwise.h"
 #include "braze/ops/reductions.h"
 #include "braze/passes/passes.h"
+#include "braze/scheduler/decision.h"
 #include "braze/scheduler/matmul/ranking.h"
 #include "braze/scheduler/matmul/staging.h"
 
@@ -126,14 +127,8 @@ void scheduleInParts(const Segment& segment, const MatmulParams& params, const T
          scheduleReduction(Problem({concatenated(segment.inputs, {parts}), segment.outputs}, target)).steps);
 }
 
-}  // namespace
-
-Verdict acceptsMatmul(const Problem& problem) {
-  const std::vector<Expr*> matmuls = problem.segment.matmuls();
-  const Options& options = problem.target->options;
-  if (matmuls.empty()) return refuse("it has no matmul");
-  if (!options.has(EnableOption::FuseMatmul) && anyOf(matmuls, [](const Expr* expr) { return !expr->is<MmaOp>(); }))
-    return refuse("fuse_matmul is off");
+// Whether a main loop can run a segment that has matmuls.
+Verdict acceptsMainLoop(const Problem& problem) {
   if (!problem.segment.reductions().empty()) return refuse("it has a reduction");
   if (Verdict refusal = acceptsGenerated(problem)) return refusal;
   const IterationSpace& space = problem.space();
@@ -144,15 +139,46 @@ Verdict acceptsMatmul(const Problem& problem) {
         return refuse("an axis of {} is longer than 2^30", stage.expr->output());
     }
   }
-  if (space.stages.size() > 1) return acceptsSeveral(problem);
+  return space.stages.size() > 1 ? acceptsSeveral(problem) : accept();
+}
+
+MatmulParams chooseParams(const Problem& problem) {
+  const std::vector<MatmulParams> ranked = rankMatmulParams(problem);
+  if (!problem.target->decide) return ranked[0];
+  const auto paddingOf = [](const MatmulParams& params) -> std::string {
+    return params.padded[0] || params.padded[1] ? "padded" : "unpadded";
+  };
+  std::vector<std::string> paddings;
+  for (const MatmulParams& params : ranked) addUnique(paddings, paddingOf(params));
+  const std::string padding = choose(problem, {"pad"}, paddings);
+  return choose(problem, {"tile"},
+                filter(ranked, [&](const MatmulParams& params) { return paddingOf(params) == padding; }),
+                paddings.size() > 1 ? padding : "");
+}
+
+}  // namespace
+
+Verdict acceptsMatmul(const Problem& problem) {
+  const std::vector<Expr*> matmuls = problem.segment.matmuls();
+  const Options& options = problem.target->options;
+  if (matmuls.empty()) return refuse("it has no matmul");
+  if (!options.has(EnableOption::FuseMatmul) && anyOf(matmuls, [](const Expr* expr) { return !expr->is<MmaOp>(); }))
+    return refuse("fuse_matmul is off");
+  if (Verdict refusal = acceptsMainLoop(problem)) return refusal;
   return !acceptsExprEval(problem) && libraryKeepsUp(problem)
              ? refuse("it has nothing to fuse, and the library is as fast")
              : accept();
 }
 
+SchedulerType chooseLibraryOrOurs(const Problem& problem, SchedulerType proposed) {
+  if (!problem.target->decide || acceptsExprEval(problem) || acceptsMainLoop(problem)) return proposed;
+  return choose(problem, {"library"}, eitherOf("library", "ours", proposed == SchedulerType::ExprEval)) == "library"
+             ? SchedulerType::ExprEval
+             : SchedulerType::Matmul;
+}
+
 Schedule scheduleMatmul(const Problem& problem) {
-  const std::vector<MatmulParams> ranked = rankMatmulParams(problem);
-  const MatmulParams& params = ranked[std::min(problem.target->matmul_candidate, ranked.size() - 1)];
+  const MatmulParams params = chooseParams(problem);
   Schedule schedule{toString(params)};
   const Segment segment = prepare(problem, params, schedule);
   if (std::holds_alternative<ReductionLoop>(params.loop)) {

@@ -1,5 +1,6 @@
 #include "support/fixture.h"
 
+#include "braze/scheduler/decision.h"
 #include "shim/shim.h"
 
 namespace braze::test {
@@ -77,7 +78,7 @@ Outcome Fixture::runOwnPlan(const Fusion& fusion, Arguments inputs) const {
   if (options.seed) shim::showAsOnGpu(*options.seed);
   Target target{{options.enable, options.disable, Options::current().dump},
                 [&](Device device) { return on_shim && device.isCuda() ? shim_gpu_ : infoOf(device); },
-                matmul_candidate_};
+                matmul_candidate_ != 0 ? takingRank("tile", matmul_candidate_) : nullptr};
   if (on_shim) target.options.disable.set(DisableOption::Wgmma);
   const CallInputs call(fusion, inputs, options);
   const Executable executable(makePlan(fusion, SignatureReader(fusion).read(call, options), target),
