@@ -49,9 +49,9 @@ target_include_directories(braze PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(braze SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/third_party>
                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/braze/third_party>)
-target_link_libraries(braze PRIVATE braze_dependencies OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
-# Without this, another copy of fmt in the process could stand in for ours.
-target_link_options(braze PRIVATE -Wl,-Bsymbolic-functions)
+target_link_libraries(braze PRIVATE braze_dependencies braze_hiredis OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
+# Without these, another copy of fmt or hiredis in the process could stand in for ours.
+target_link_options(braze PRIVATE -Wl,-Bsymbolic-functions -Wl,--exclude-libs,ALL)
 
 if(NOT SKBUILD)
   include(CMakePackageConfigHelpers)

@@ -5,49 +5,20 @@
 #include <thread>
 
 #include "braze/base/containers.h"
-#include "braze/device/cuda_driver.h"
+#include "braze/device/cuda_graph.h"
 #include "braze/runtime/executable.h"
 
 namespace braze::benchmarks {
 namespace {
 
-using cuda::Handle;
-
-// The driver's functions for timing, which the library itself does not need.
-struct Timers {
-  const SharedLibrary& library = cuda::driver().library;
-  int (*createStream)(Handle*, unsigned) = library["cuStreamCreate"];
-  int (*beginCapture)(Handle, int) = library["cuStreamBeginCapture_v2"];
-  int (*endCapture)(Handle, Handle*) = library["cuStreamEndCapture"];
-  int (*instantiate)(Handle*, Handle, uint64_t) = library["cuGraphInstantiateWithFlags"];
-  int (*destroyGraph)(Handle) = library["cuGraphDestroy"];
-  int (*destroyInstance)(Handle) = library["cuGraphExecDestroy"];
-  int (*launch)(Handle, Handle) = library["cuGraphLaunch"];
-  int (*createEvent)(Handle*, unsigned) = library["cuEventCreate"];
-  int (*record)(Handle, Handle) = library["cuEventRecord"];
-  int (*await)(Handle) = library["cuEventSynchronize"];
-  int (*elapsed)(float*, Handle, Handle) = library["cuEventElapsedTime"];
-  cuda::ContextGuard context{benchmarkDevice()};
-  Handle stream = nullptr;
-  Handle start = nullptr;
-  Handle stop = nullptr;
-
-  Timers() {
-    cuda::check(createStream(&stream, 0), "creating a stream");
-    for (Handle* event : {&start, &stop}) cuda::check(createEvent(event, 0), "creating an event");
-  }
-};
-
-const Timers& timers() {
-  static const auto* const opened = new Timers;
-  return *opened;
-}
-
 // Hands out the same memory on each pass, as a framework's allocator does inside a graph.
 class ReplayingHost : public Host {
  public:
-  void rewind() { next_ = 0; }
-  Stream stream(Device device) override { return device.isCuda() ? timers().stream : nullptr; }
+  void rewind(Stream stream) {
+    next_ = 0;
+    stream_ = stream;
+  }
+  Stream stream(Device /*device*/) override { return stream_; }
 
   Tensor allocateOutput(const Shape& sizes, const Strides& strides, DataType dtype, Device device) override {
     if (next_ == kept_.size()) kept_.push_back(Host::allocateOutput(sizes, strides, dtype, device));
@@ -60,6 +31,7 @@ class ReplayingHost : public Host {
  private:
   std::vector<Tensor> kept_;
   size_t next_ = 0;
+  Stream stream_ = nullptr;
 };
 
 Arguments argumentsOf(const Workload& workload) {
@@ -87,35 +59,16 @@ class Runner {
   void prepare(const std::vector<Arguments>& sets) {
     sets_ = &sets;
     pass();
-    if (!benchmarkDevice().isCuda()) return;
-    constexpr int kRelaxed = 2;
-    Handle graph = nullptr;
-    Handle instance = nullptr;
-    cuda::check(timers().beginCapture(timers().stream, kRelaxed), "capturing");
-    pass();
-    cuda::check(timers().endCapture(timers().stream, &graph), "capturing");
-    cuda::check(timers().instantiate(&instance, graph, 0), "capturing");
-    timers().destroyGraph(graph);
-    graph_ = {instance, timers().destroyInstance};
+    if (benchmarkDevice().isCuda()) graph_.emplace(benchmarkDevice(), [&](Stream stream) { pass(stream); });
   }
 
   // The microseconds of one call.
   double burst(int passes) {
     const auto calls = static_cast<double>(passes * sets_->size());
-    if (graph_ == nullptr) {
-      const auto start = std::chrono::steady_clock::now();
-      for (int i = 0; i < passes; ++i) pass();
-      return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls;
-    }
-    const Timers& gpu = timers();
-    gpu.launch(graph_.get(), gpu.stream);
-    gpu.record(gpu.start, gpu.stream);
-    for (int i = 0; i < passes; ++i) gpu.launch(graph_.get(), gpu.stream);
-    gpu.record(gpu.stop, gpu.stream);
-    cuda::check(gpu.await(gpu.stop), "timing");
-    float milliseconds = 0;
-    gpu.elapsed(&milliseconds, gpu.start, gpu.stop);
-    return 1000.0 * milliseconds / calls;
+    if (graph_) return graph_->time(passes, nullptr) / calls;
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < passes; ++i) pass();
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls;
   }
 
  private:
@@ -125,8 +78,8 @@ class Runner {
     return plan;
   }
 
-  void pass() {
-    host_.rewind();
+  void pass(Stream stream = nullptr) {
+    host_.rewind(stream);
     for (const Arguments& arguments : *sets_) executable_.run({*fd_.fusion(), arguments, {}}, host_);
   }
 
@@ -135,7 +88,7 @@ class Runner {
   Executable executable_;
   ReplayingHost host_;
   const std::vector<Arguments>* sets_ = nullptr;
-  std::shared_ptr<void> graph_;
+  std::optional<CudaGraph> graph_;
 };
 
 Tensor generate(int64_t count, const std::function<TensorView*()>& define) {
@@ -203,10 +156,8 @@ void compileAhead(const std::vector<std::pair<Workload, std::vector<Contestant>>
   for (const auto& [workload, contestants] : races) {
     for (const Contestant& contestant : contestants) {
       FusionDefinition fd;
-      for (const Launch& launch : planOf(workload, contestant, fd).launches) {
-        if (const auto* kernel = std::get_if<KernelLaunch>(&launch.work))
-          launches.push_back({kernel->name, kernel->source, kernel->device});
-      }
+      const Plan plan = planOf(workload, contestant, fd);
+      for (const KernelLaunch* kernel : plan.kernels()) launches.push_back({kernel->name, kernel->source, kernel->device});
     }
   }
   loadKernels(mapped(launches, [](const KernelLaunch& launch) { return &launch; }), {});

@@ -1,5 +1,11 @@
 #include "braze/base/files.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -22,6 +28,56 @@ bool writeFile(const std::filesystem::path& path, std::string_view bytes) {
   file << bytes;
   file.close();
   return file.good();
+}
+
+std::string environmentValue(const char* variable) {
+  const char* value = std::getenv(variable);
+  return std::string(trimmed(value != nullptr ? value : ""));
+}
+
+std::filesystem::path cacheFolder(std::string_view name) {
+  for (const auto& [variable, below] :
+       {std::pair{"BRAZE_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "braze"}, {"HOME", ".cache/braze"}}) {
+    if (const std::filesystem::path root = environmentValue(variable); !root.empty()) return root / below / name;
+  }
+  return {};
+}
+
+// The lock is on a second file, since the first is replaced. Its holder removes it, so one that was waiting for it then
+// finds that it has locked a file without a name, and starts again.
+LockedFile::LockedFile(std::filesystem::path path) : path_(std::move(path)), lock_path_(path_.string() + ".lock") {
+  for (struct stat held {}, named{};; close(lock_)) {
+    lock_ = open(lock_path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    BRAZE_CHECK(lock_ >= 0, "cannot write {}: {}", path_.string(), std::strerror(errno));
+    if (flock(lock_, LOCK_EX) != 0 && errno != EINTR) {
+      const int error = errno;
+      close(lock_);
+      fail("cannot lock {}: {}", path_.string(), std::strerror(error));
+    }
+    if (flock(lock_, LOCK_EX | LOCK_NB) == 0 && fstat(lock_, &held) == 0 && stat(lock_path_.c_str(), &named) == 0 &&
+        held.st_ino == named.st_ino)
+      return;
+  }
+}
+
+LockedFile::~LockedFile() {
+  unlink(lock_path_.c_str());
+  // A child that was forked meanwhile shares the lock, and closing alone would leave it with the child.
+  flock(lock_, LOCK_UN);
+  close(lock_);
+}
+
+void LockedFile::replace(std::string_view bytes) const {
+  const std::string draft = path_.string() + ".draft";
+  unlink(draft.c_str());
+  std::FILE* file = std::fopen(draft.c_str(), "wxe");
+  if (struct stat old{}; file != nullptr && stat(path_.c_str(), &old) == 0) fchmod(fileno(file), old.st_mode);
+  const bool replaced = file != nullptr && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
+                        std::fflush(file) == 0 && fsync(fileno(file)) == 0 && std::rename(draft.c_str(), path_.c_str()) == 0;
+  const int error = errno;
+  if (file != nullptr) std::fclose(file);
+  if (!replaced) unlink(draft.c_str());
+  BRAZE_CHECK(replaced, "cannot write {}: {}", path_.string(), std::strerror(error));
 }
 
 TemporaryFolder::TemporaryFolder() {

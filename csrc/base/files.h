@@ -12,6 +12,29 @@ std::optional<std::string> readFile(const std::filesystem::path& path);
 // Whether all of it was written.
 bool writeFile(const std::filesystem::path& path, std::string_view bytes);
 
+// Without white space at either end. Empty if it is not set.
+std::string environmentValue(const char* variable);
+
+// `name` under BRAZE_CACHE_DIR, or else under "braze" in the XDG cache folder. Empty if there is no such place.
+std::filesystem::path cacheFolder(std::string_view name);
+
+// The sole right among processes to change a file, which need not exist. A process that dies gives it up.
+class LockedFile {
+ public:
+  explicit LockedFile(std::filesystem::path path);
+  ~LockedFile();
+  LockedFile(const LockedFile&) = delete;
+  LockedFile& operator=(const LockedFile&) = delete;
+
+  // Whenever this stops, a reader finds all of the old contents or all of the new. Throws on failure.
+  void replace(std::string_view bytes) const;
+
+ private:
+  std::filesystem::path path_;
+  std::string lock_path_;
+  int lock_ = -1;
+};
+
 // A new private folder, removed with its contents when this ends.
 class TemporaryFolder {
  public:

@@ -13,6 +13,10 @@ namespace braze {
 
 std::string formatErased(std::string_view pattern, fmt::format_args arguments);
 
+// Without white space at either end.
+std::string_view trimmed(std::string_view text);
+std::string lowerCase(std::string text);
+
 // Anything with a toString() overload prints through it, and a vector prints as a list.
 template <typename T>
 decltype(auto) printable(const T& value);

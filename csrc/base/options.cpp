@@ -15,9 +15,9 @@ struct Vocabulary {
   std::vector<std::string_view> names;  // In the enumerators' order.
 };
 
-Vocabulary vocabularyOf(EnableOption) { return {"NVFUSER_ENABLE", {"fuse_matmul", "fuse_multiple_matmuls", "tf32"}}; }
+Vocabulary vocabularyOf(EnableOption) { return {"NVFUSER_ENABLE", {"fuse_matmul", "fuse_multiple_matmuls", "tf32", "autotune", "cuda_graphs"}}; }
 Vocabulary vocabularyOf(DisableOption) {
-  return {"NVFUSER_DISABLE", {"matmul_expr_eval", "horizontal_fusion", "kernel_cache", "wgmma", "b2b_gemm"}};
+  return {"NVFUSER_DISABLE", {"matmul_expr_eval", "horizontal_fusion", "kernel_cache", "wgmma", "b2b_gemm", "decision_cache"}};
 }
 Vocabulary vocabularyOf(DumpOption) {
   return {"NVFUSER_DUMP",
@@ -76,6 +76,16 @@ OptionSet<Option> OptionSet<Option>::parse(std::string_view list) {
     options.set(static_cast<Option>(found - valid.begin()));
   }
   return options;
+}
+
+template <typename Option>
+std::vector<std::string_view> OptionSet<Option>::names() const {
+  const std::vector<std::string_view> all = vocabularyOf(Option{}).names;
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (has(static_cast<Option>(i))) names.push_back(all[i]);
+  }
+  return names;
 }
 
 template <typename Option>

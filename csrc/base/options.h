@@ -3,11 +3,12 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 namespace braze {
 
-enum class EnableOption : uint8_t { FuseMatmul, FuseMultipleMatmuls, Tf32 };
-enum class DisableOption : uint8_t { MatmulExprEval, HorizontalFusion, KernelCache, Wgmma, B2bGemm };
+enum class EnableOption : uint8_t { FuseMatmul, FuseMultipleMatmuls, Tf32, Autotune, CudaGraphs };
+enum class DisableOption : uint8_t { MatmulExprEval, HorizontalFusion, KernelCache, Wgmma, B2bGemm, DecisionCache };
 enum class DumpOption : uint8_t {
   FusionIr,
   SegmentedFusion,
@@ -30,6 +31,7 @@ class OptionSet {
   void unset(Option option) { bits_ &= ~bit(option); }
   void add(OptionSet other) { bits_ |= other.bits_; }
   uint32_t bits() const { return bits_; }
+  std::vector<std::string_view> names() const;
 
  private:
   static uint32_t bit(Option option) { return 1U << static_cast<int>(option); }

@@ -50,16 +50,6 @@ KernelStore::KernelStore(const fs::path& folder, uintmax_t capacity) : capacity_
     folder_ = folder;
 }
 
-fs::path KernelStore::defaultFolder() {
-  for (const auto& [variable, below] : {std::pair{"BRAZE_CACHE_DIR", "kernels"},
-                                        {"XDG_CACHE_HOME", "braze/kernels"},
-                                        {"HOME", ".cache/braze/kernels"}}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return fs::path(value) / below;
-  }
-  return {};
-}
-
 fs::path KernelStore::pathOf(std::string_view key) const {
   const std::string name = digestOf(key);
   return *folder_ / name.substr(0, 1) / name;

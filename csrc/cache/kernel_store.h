@@ -15,9 +15,6 @@ class KernelStore {
   // The store holds code that will be loaded, so it stays empty unless `folder` is this user's and closed to others.
   explicit KernelStore(const std::filesystem::path& folder, uintmax_t capacity = kDefaultCapacity);
 
-  // "kernels" under BRAZE_CACHE_DIR, or else under "braze" in the XDG cache folder. Empty if there is no such place.
-  static std::filesystem::path defaultFolder();
-
   // A damaged entry counts as missing.
   std::optional<std::string> load(std::string_view key) const;
   void save(std::string_view key, std::string_view binary) const;

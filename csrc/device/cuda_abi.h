@@ -20,6 +20,9 @@ inline constexpr int kLaunchProgrammaticSerialization = 6;
 inline constexpr int kAllocationPinned = 1;
 inline constexpr int kLocationDevice = 1;
 inline constexpr int kPoolReleaseThreshold = 4;
+inline constexpr int kStreamNonBlocking = 1;
+inline constexpr int kCaptureRelaxed = 2;
+inline constexpr int kCaptureNone = 0;
 
 inline constexpr int kTensorMapUInt16 = 1;
 inline constexpr int kTensorMapSwizzle128B = 3;

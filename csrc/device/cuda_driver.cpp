@@ -28,6 +28,9 @@ Gpu openGpu(int index) {
   gpu.info = {DeviceType::Cuda, attribute(kDeviceMultiprocessorCount),
               10 * attribute(kDeviceCapabilityMajor) + attribute(kDeviceCapabilityMinor),
               attribute(kDeviceSharedMemoryOptIn), 16};
+  char name[256] = {};
+  check(driver().deviceGetName(name, sizeof(name) - 1, device), "describing the GPU");
+  gpu.name = name;
   // A pool of our own, which keeps freed memory, so that a steady call never asks the system for more.
   const ContextGuard guard(gpu.context);
   const PoolProperties properties{kAllocationPinned, 0, kLocationDevice, index};

@@ -14,6 +14,7 @@ struct Driver {
   const SharedLibrary& library;
   int (*getErrorString)(int, const char**) = library["cuGetErrorString"];
   int (*deviceGet)(int*, int) = library["cuDeviceGet"];
+  int (*deviceGetName)(char*, int, int) = library["cuDeviceGetName"];
   int (*deviceGetAttribute)(int*, int, int) = library["cuDeviceGetAttribute"];
   int (*primaryContextRetain)(Handle*, int) = library["cuDevicePrimaryCtxRetain"];
   int (*contextGetCurrent)(Handle*) = library["cuCtxGetCurrent"];
@@ -31,6 +32,20 @@ struct Driver {
   int (*launch)(const LaunchConfig*, Handle, void**, void**) = library["cuLaunchKernelEx"];
   int (*encodeTensorMap)(TensorMap*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*,
                          const unsigned*, int, int, int, int) = library["cuTensorMapEncodeTiled"];
+  int (*streamCreate)(Handle*, unsigned) = library["cuStreamCreate"];
+  int (*streamDestroy)(Handle) = library["cuStreamDestroy_v2"];
+  int (*streamIsCapturing)(Handle, int*) = library["cuStreamIsCapturing"];
+  int (*beginCapture)(Handle, int) = library["cuStreamBeginCapture_v2"];
+  int (*endCapture)(Handle, Handle*) = library["cuStreamEndCapture"];
+  int (*graphInstantiate)(Handle*, Handle, uint64_t) = library["cuGraphInstantiateWithFlags"];
+  int (*graphLaunch)(Handle, Handle) = library["cuGraphLaunch"];
+  int (*graphDestroy)(Handle) = library["cuGraphDestroy"];
+  int (*instanceDestroy)(Handle) = library["cuGraphExecDestroy"];
+  int (*eventCreate)(Handle*, unsigned) = library["cuEventCreate"];
+  int (*eventDestroy)(Handle) = library["cuEventDestroy_v2"];
+  int (*eventRecord)(Handle, Handle) = library["cuEventRecord"];
+  int (*eventSynchronize)(Handle) = library["cuEventSynchronize"];
+  int (*eventElapsed)(float*, Handle, Handle) = library["cuEventElapsedTime"];
 };
 
 int deviceCount();
@@ -46,6 +61,7 @@ struct Gpu {
   Handle context = nullptr;
   Handle pool = nullptr;
   DeviceInfo info;
+  std::string name;
 };
 const Gpu& gpu(int index);
 

@@ -13,6 +13,9 @@ Device defaultDevice();
 
 DeviceInfo infoOf(Device device);
 
+// "NVIDIA H100 80GB HBM3", or the CPU's model.
+std::string modelNameOf(Device device);
+
 // Waits for all work on the device.
 void synchronize(Device device);
 

@@ -1,10 +1,21 @@
 #include "braze/runtime/executable.h"
 
+#include <cstring>
+
 #include "braze/base/containers.h"
 #include "braze/device/profiler_range.h"
 #include "braze/runtime/evaluator.h"
 
 namespace braze {
+
+namespace {
+
+int64_t scratchBytesOf(const TensorView* tensor) {
+  if (tensor->numel() == 0) return 0;
+  return (offsetRange(tensor->shape(), tensor->storage.strides).high + 1) * sizeOf(tensor->dtype());
+}
+
+}  // namespace
 
 // What belongs to one run.
 struct Executable::Frame {
@@ -22,11 +33,7 @@ Executable::Executable(Plan plan, const Loader& load)
     : fusion_(std::move(plan.fusion)), report_(std::move(plan.report)) {
   for (const TensorView* input : fusion_->inputs()) slotOf(input);
   for (const auto& [tensor, input] : plan.in_place) slot_numbers_[tensor] = slotOf(input);
-  std::vector<const KernelLaunch*> generated;
-  for (const Launch& launch : plan.launches) {
-    if (const auto* kernel = std::get_if<KernelLaunch>(&launch.work)) generated.push_back(kernel);
-  }
-  const std::vector<std::shared_ptr<LoadedKernel>> kernels = load(generated);
+  const std::vector<std::shared_ptr<LoadedKernel>> kernels = load(plan.kernels());
   auto kernel = kernels.begin();
   std::map<int, size_t> last_uses;
   for (const Launch& launch : plan.launches) {
@@ -100,8 +107,7 @@ void Executable::allocate(int slot, Frame& frame) const {
   const auto& [tensor, result] = slots_[slot];
   const TensorView::Storage& storage = tensor->storage;
   if (!result) {
-    const int64_t elements = tensor->numel() == 0 ? 0 : offsetRange(tensor->shape(), storage.strides).high + 1;
-    frame.owners[slot] = frame.host.allocateScratch(elements * sizeOf(tensor->dtype()), storage.device);
+    frame.owners[slot] = frame.host.allocateScratch(scratchBytesOf(tensor), storage.device);
     frame.addresses[slot] = frame.owners[slot].get();
     return;
   }
@@ -124,6 +130,77 @@ void Executable::evaluate(const Segment& segment, const Frame& frame) const {
   for (const TensorView* output : segment.outputs) copyOnHost(evaluator.valueOf(output), tensorOf(output));
 }
 
+int64_t Executable::BoundStep::workspaceBytes() const {
+  const auto* call = std::get_if<BoundGemm>(&work);
+  return call != nullptr ? call->gemm->workspaceBytes() : 0;
+}
+
+void Executable::launch(const BoundStep& step, const Frame& frame, void* workspace, Stream stream) const {
+  const ProfilerRange range(step.name.c_str());
+  std::visit(Overloaded{[&](const BoundKernel& kernel) { kernel.run(frame.addresses, stream); },
+                        [&](const BoundGemm& call) {
+                          call.gemm->run(frame.at(call.a), frame.at(call.b), call.bias ? frame.at(*call.bias) : nullptr,
+                                         frame.addresses[call.output], workspace, stream);
+                        },
+                        [&](const Segment& segment) { evaluate(segment, frame); }, [](std::monostate) {}},
+             step.work);
+}
+
+void Executable::launchEach(Frame& frame) const {
+  for (const BoundStep& step : steps_) {
+    for (const int slot : step.allocated) allocate(slot, frame);
+    const int64_t bytes = step.workspaceBytes();
+    const std::shared_ptr<void> workspace = bytes > 0 ? frame.host.allocateScratch(bytes, step.device) : nullptr;
+    launch(step, frame, workspace.get(), step.device.isCuda() ? frame.host.stream(step.device) : nullptr);
+    for (const int slot : step.released) frame.owners[slot].reset();
+  }
+}
+
+void Executable::replayAsGraph() {
+  std::vector<Device> devices;
+  int64_t workspace_bytes = 0;
+  for (const BoundStep& step : steps_) {
+    if (!std::holds_alternative<std::monostate>(step.work)) addUnique(devices, step.device);
+    workspace_bytes = std::max(workspace_bytes, step.workspaceBytes());
+  }
+  // One launch costs no more than a graph's.
+  if (report_.launches < 2 || devices.size() != 1 || !devices[0].isCuda()) return;
+  Arena arena;
+  const int64_t workspace_offset = arena.take(workspace_bytes);
+  std::map<int, int64_t> offsets;
+  for (const BoundStep& step : steps_) {
+    for (const int slot : step.allocated) {
+      if (!slots_[slot].result) offsets[slot] = arena.take(scratchBytesOf(slots_[slot].tensor));
+    }
+    for (const int slot : step.released) arena.release(offsets.at(slot));
+  }
+  replay_.reset(new Replay{GraphCache(devices[0]), arena.bytes(), workspace_offset, {offsets.begin(), offsets.end()}});
+}
+
+void Executable::replay(Frame& frame, Stream stream) const {
+  std::vector<int64_t> key;
+  key.reserve(fusion_->inputs().size() + results_.size() + 1);
+  for (int slot = 0; slot < std::ssize(slots_); ++slot) {
+    const auto& [tensor, result] = slots_[slot];
+    if (result) allocate(slot, frame);
+    if (!result && slot >= std::ssize(fusion_->inputs())) continue;
+    // A kernel gets the value of a scalar or of a CPU tensor, and the address of any other.
+    if (tensor->isScalar() || (!result && !tensor->storage.device.isCuda() && tensor->numel() == 1)) {
+      std::memcpy(&key.emplace_back(), frame.addresses[slot], sizeOf(tensor->dtype()));
+    } else {
+      key.push_back(reinterpret_cast<intptr_t>(frame.addresses[slot]));
+    }
+  }
+  const std::shared_ptr<void> memory = frame.host.allocateScratch(replay_->arena_bytes, replay_->graphs.device());
+  auto* arena = static_cast<char*>(memory.get());
+  key.push_back(reinterpret_cast<intptr_t>(arena));
+  const auto enqueue = [&](Stream to) {
+    for (const auto& [slot, offset] : replay_->offsets) frame.addresses[slot] = arena + offset;
+    for (const BoundStep& step : steps_) launch(step, frame, arena + replay_->workspace_offset, to);
+  };
+  replay_->graphs.run(key, stream, std::cref(enqueue));
+}
+
 std::vector<Tensor> Executable::run(const CallInputs& inputs, Host& host) const {
   Frame frame{host, std::vector<void*>(slots_.size()), std::vector<std::shared_ptr<void>>(slots_.size()),
               std::vector<Tensor>(results_.size())};
@@ -136,22 +213,12 @@ std::vector<Tensor> Executable::run(const CallInputs& inputs, Host& host) const 
       std::get<Scalar>(inputs[i]).store(frame.addresses[i] = &scalars[i], slots_[i].tensor->dtype());
     }
   }
-  for (const BoundStep& step : steps_) {
-    const ProfilerRange range(step.name.c_str());
-    for (const int slot : step.allocated) allocate(slot, frame);
-    const Stream stream = step.device.isCuda() ? host.stream(step.device) : nullptr;
-    std::visit(Overloaded{[&](const BoundKernel& kernel) { kernel.run(frame.addresses, stream); },
-                          [&](const BoundGemm& call) {
-                            const int64_t bytes = call.gemm->workspaceBytes();
-                            const std::shared_ptr<void> workspace =
-                                bytes > 0 ? host.allocateScratch(bytes, step.device) : nullptr;
-                            call.gemm->run(frame.at(call.a), frame.at(call.b),
-                                           call.bias ? frame.at(*call.bias) : nullptr, frame.addresses[call.output],
-                                           workspace.get(), stream);
-                          },
-                          [&](const Segment& segment) { evaluate(segment, frame); }, [](std::monostate) {}},
-               step.work);
-    for (const int slot : step.released) frame.owners[slot].reset();
+  const Stream stream = replay_ ? host.stream(replay_->graphs.device()) : nullptr;
+  // Inside the caller's own graph, launches are already replayed.
+  if (replay_ && !isCapturing(replay_->graphs.device(), stream)) {
+    replay(frame, stream);
+  } else {
+    launchEach(frame);
   }
   // A slot's own result last, since the others are views of what it holds until then.
   for (const bool own : {false, true}) {

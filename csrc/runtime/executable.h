@@ -2,6 +2,7 @@
 
 #include "braze/device/cublaslt.h"
 #include "braze/runtime/bound_kernel.h"
+#include "braze/runtime/graph_replay.h"
 #include "braze/runtime/kernel_cache.h"
 
 namespace braze {
@@ -12,6 +13,9 @@ class Executable {
   using Loader = std::function<std::vector<std::shared_ptr<LoadedKernel>>(const std::vector<const KernelLaunch*>&)>;
 
   Executable(Plan plan, const Loader& load);
+
+  // From now on, launches go through a CUDA graph, if there are several and all are on one GPU.
+  void replayAsGraph();
 
   std::vector<Tensor> run(const CallInputs& inputs, Host& host) const;
   const Report& report() const { return report_; }
@@ -34,6 +38,8 @@ class Executable {
     Device device;
     std::vector<int> allocated;
     std::vector<int> released;
+
+    int64_t workspaceBytes() const;
   };
   // One piece of memory. The inputs come first.
   struct Slot {
@@ -48,6 +54,14 @@ class Executable {
     // Whether this is the very tensor that its slot is allocated as.
     bool is_allocation = false;
   };
+  // A replayed call has one allocation for all its intermediates.
+  struct Replay {
+    GraphCache graphs;
+    int64_t arena_bytes = 0;
+    int64_t workspace_offset = 0;
+    // Slots, and their offsets in the arena.
+    std::vector<std::pair<int, int64_t>> offsets;
+  };
   struct Frame;
 
   int slotOf(const TensorView* tensor);
@@ -55,6 +69,9 @@ class Executable {
   BoundStep bind(const Launch& launch, std::shared_ptr<LoadedKernel> kernel);
   void allocate(int slot, Frame& frame) const;
   void evaluate(const Segment& segment, const Frame& frame) const;
+  void launch(const BoundStep& step, const Frame& frame, void* workspace, Stream stream) const;
+  void launchEach(Frame& frame) const;
+  void replay(Frame& frame, Stream stream) const;
 
   std::unique_ptr<Fusion> fusion_;
   Report report_;
@@ -62,6 +79,7 @@ class Executable {
   std::vector<Slot> slots_;
   std::vector<BoundStep> steps_;
   std::vector<Result> results_;
+  std::unique_ptr<Replay> replay_;
 };
 
 }  // namespace braze

@@ -5,6 +5,7 @@
 #include "braze/cache/lru_cache.h"
 #include "braze/device/devices.h"
 #include "braze/runtime/executable.h"
+#include "braze/runtime/tuner.h"
 
 namespace braze {
 namespace {
@@ -16,6 +17,13 @@ Options optionsOf(const RunOptions& given) {
   options.enable.add(given.enable);
   options.disable.add(given.disable);
   return options;
+}
+
+Plan planFor(const Fusion& fusion, const Signature& signature, const Options& options, Host& host,
+             const std::optional<DeviceInfo>& gpu = {}) {
+  Target target{options, [gpu](Device device) { return gpu && device.isCuda() ? *gpu : infoOf(device); }};
+  target.decide = deciderFor(fusion, target, host, gpu.has_value());
+  return makePlan(fusion, signature, target);
 }
 
 }  // namespace
@@ -53,20 +61,22 @@ std::vector<Tensor> FusionExecutorCache::runFusionWithInputs(const Arguments& ar
   key = {options.enable.bits(), options.disable.bits(), options.dump.bits()};
   state_->reader->appendKey(inputs, run_options, key);
 
+  Host own;
+  Host& host = run_options.host != nullptr ? *run_options.host : own;
   std::shared_ptr<const Executable> executable = state_->plans.find(key);
   if (executable == nullptr) {
-    Plan plan = makePlan(fusion, state_->reader->read(inputs, run_options),
-                         {options, [](Device device) { return infoOf(device); }});
-    executable = state_->plans.insert(key, std::make_shared<Executable>(std::move(plan), [&](const auto& launches) {
-                                        return loadKernels(launches, options);
-                                      }));
+    // A host or a timer may run another fusion on this thread meanwhile.
+    const std::vector<int64_t> own_key = key;
+    auto made = std::make_shared<Executable>(planFor(fusion, state_->reader->read(inputs, run_options), options, host),
+                                             [&](const auto& launches) { return loadKernels(launches, options); });
+    if (options.has(EnableOption::CudaGraphs)) made->replayAsGraph();
+    executable = state_->plans.insert(own_key, std::move(made));
   }
   {
     const std::lock_guard lock(state_->latest_mutex);
     if (state_->latest != executable) state_->latest = executable;
   }
-  Host own;
-  return executable->run(inputs, run_options.host != nullptr ? *run_options.host : own);
+  return executable->run(inputs, host);
 }
 
 std::shared_ptr<const Report> FusionExecutorCache::getMostRecentKernelRuntime() const {
@@ -82,10 +92,8 @@ Report FusionExecutorCache::explain(const Arguments& arguments, const RunOptions
   if (!run_options.seed) run_options.seed = Scalar(0);
   const Fusion& fusion = *state_->fusion;
   const Signature signature = SignatureReader(fusion).read(CallInputs(fusion, arguments, run_options), run_options);
-  return makePlan(
-             fusion, signature,
-             {optionsOf(run_options), [&](Device device) { return gpu && device.isCuda() ? *gpu : infoOf(device); }})
-      .report;
+  Host own;
+  return planFor(fusion, signature, optionsOf(run_options), given.host != nullptr ? *given.host : own, gpu).report;
 }
 
 size_t FusionExecutorCache::countPlans() const { return state_->plans.size(); }

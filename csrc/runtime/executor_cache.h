@@ -26,8 +26,8 @@ class FusionExecutorCache {
   // What the latest run did.
   std::shared_ptr<const Report> getMostRecentKernelRuntime() const;
 
-  // What a run would do. Nothing is compiled, and no tensor's memory is read. `gpu` stands in for the inputs' GPU, so
-  // that a machine without one can ask.
+  // What a run would do. No tensor's memory is read, and nothing is compiled unless autotune has a decision to time.
+  // `gpu` stands in for the inputs' GPU, so that a machine without one can ask.
   Report explain(const Arguments& inputs, const RunOptions& options = {}, std::optional<DeviceInfo> gpu = {}) const;
 
   size_t countPlans() const;

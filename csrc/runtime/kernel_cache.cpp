@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "braze/base/containers.h"
+#include "braze/base/files.h"
 #include "braze/base/format.h"
 #include "braze/base/hash.h"
 #include "braze/cache/kernel_store.h"
@@ -40,7 +41,7 @@ std::string binaryOf(const KernelLaunch& launch, const Options& options) {
   }
   const bool dumps = nvrtc && options.has(DumpOption::Ptx);
   const KernelStore store(options.has(DisableOption::KernelCache) ? std::filesystem::path()
-                                                                  : KernelStore::defaultFolder());
+                                                                  : cacheFolder("kernels"));
   const std::string key =
       format("{}\n{}\n{}", nvrtc ? nvrtc->identity() : CpuCompiler::get().identity(), digestOfHeaders(), launch.source);
   if (std::optional<std::string> stored = dumps ? std::nullopt : store.load(key)) return *std::move(stored);

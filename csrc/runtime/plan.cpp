@@ -244,6 +244,14 @@ Target withoutNeedlessCompiler(Target target, const Fusion& fusion) {
 
 }  // namespace
 
+std::vector<const KernelLaunch*> Plan::kernels() const {
+  std::vector<const KernelLaunch*> generated;
+  for (const Launch& launch : launches) {
+    if (const auto* kernel = std::get_if<KernelLaunch>(&launch.work)) generated.push_back(kernel);
+  }
+  return generated;
+}
+
 Plan makePlan(const Fusion& fusion, const Signature& signature, const Target& given) {
   if (given.options.has(DumpOption::PythonDefinition)) std::cout << pythonDefinitionOf(fusion);
   if (given.options.has(DumpOption::FusionIr)) std::cout << toString(fusion);
@@ -252,9 +260,8 @@ Plan makePlan(const Fusion& fusion, const Signature& signature, const Target& gi
   runPasses(*concrete, target);
   std::vector<SegmentedGroup> groups = segmentFusion(*concrete, target);
   Plan plan = Planner(std::move(concrete), signature.inputs, target).run(std::move(groups));
-  for (const Launch& launch : plan.launches) {
-    const auto* kernel = std::get_if<KernelLaunch>(&launch.work);
-    if (kernel != nullptr && target.options.has(DumpOption::CudaKernel)) std::cout << kernel->source;
+  if (target.options.has(DumpOption::CudaKernel)) {
+    for (const KernelLaunch* kernel : plan.kernels()) std::cout << kernel->source;
   }
   std::cout.flush();
   return plan;

@@ -35,6 +35,9 @@ struct Plan {
   // Tensors whose memory is an input's.
   std::map<const TensorView*, TensorView*> in_place;
   Report report;
+
+  // Its generated launches, in order.
+  std::vector<const KernelLaunch*> kernels() const;
 };
 
 Plan makePlan(const Fusion& fusion, const Signature& signature, const Target& target);

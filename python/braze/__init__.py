@@ -3,7 +3,19 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from braze._core import DataType, Error, IndexError, InternalError, Segment, TensorView, count_kernels, manual_seed
+from braze._core import (
+    DataType,
+    Error,
+    IndexError,
+    InternalError,
+    Segment,
+    TensorView,
+    Trial,
+    count_kernels,
+    manual_seed,
+    save_decisions,
+    set_timer,
+)
 from braze.fusion_definition import FusionDefinition
 from braze.report import Report
 
@@ -16,9 +28,12 @@ __all__ = [
     "Report",
     "Segment",
     "TensorView",
+    "Trial",
     "count_kernels",
     "explain",
     "manual_seed",
+    "save_decisions",
+    "set_timer",
 ]
 
 # nvFuser's scripts spell "no type" so.

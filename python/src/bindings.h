@@ -7,6 +7,7 @@ namespace braze::python {
 
 void bindOps(nb::module_& module);
 void bindReport(nb::module_& module);
+void bindTuning(nb::module_& module);
 void bindDefinition(nb::module_& module);
 
 // One scalar for each axis.

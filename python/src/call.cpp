@@ -67,6 +67,11 @@ nb::list Call::run() {
   return results;
 }
 
+Report Call::explain() const {
+  const nb::gil_scoped_release no_gil;
+  return definition_.explain(arguments_, options_);
+}
+
 void Call::validate(const Call& originals) {
   options_.seed = Scalar(nextSeed());
   const std::vector<Tensor> outputs = execute();

@@ -12,7 +12,7 @@ class Call {
   Call(FusionDefinition& definition, const nb::tuple& inputs, RunOptions options, bool guarded = false);
 
   nb::list run();
-  Report explain() const { return definition_.explain(arguments_, options_); }
+  Report explain() const;
   // Runs, and throws unless the outputs are right. `originals` holds the inputs as they were before.
   void validate(const Call& originals);
 

@@ -50,6 +50,7 @@ NB_MODULE(_core, module) {
   bindOps(module);
   bindReport(module);
   bindDefinition(module);
+  bindTuning(module);
   module.def("manual_seed", &braze::manualSeed, nb::arg("seed"),
              "Seeds the random ops of fusions that run on NumPy or CuPy arrays.");
   module.def("count_kernels", &braze::countKernels, "How many distinct kernels this process has compiled or loaded.");

@@ -1,4 +1,4 @@
-"""The `options` of torch.compile."""
+"""The `mode` and `options` of torch.compile."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +10,13 @@ from braze import _core
 
 _ON_BY_DEFAULT = ("fuse_matmul", "fuse_multiple_matmuls")
 _KEYS = ("enable", "disable", "fallback_random")
+#: What each mode enables, as it does in Inductor.
+_MODES = {
+    "default": (),
+    "reduce-overhead": ("cuda_graphs",),
+    "max-autotune": ("autotune", "cuda_graphs"),
+    "max-autotune-no-cudagraphs": ("autotune",),
+}
 
 
 @dataclass(frozen=True)
@@ -22,14 +29,14 @@ class Options:
 
     @staticmethod
     def parse(options: Mapping[str, Any], mode: str | None) -> "Options":
-        if mode is not None:
-            raise ValueError(f"braze: the mode is {mode!r}; expected 'default'")
+        if (by_mode := _MODES.get("default" if mode is None else str(mode).strip().lower())) is None:
+            raise ValueError(f"braze: the mode is {mode!r}; expected one of {', '.join(_MODES)}")
         if unknown := [key for key in options if key not in _KEYS]:
             raise ValueError(f"braze: {unknown[0]!r} is no key of options; expected one of {', '.join(_KEYS)}")
         if not isinstance(fallback_random := options.get("fallback_random", False), bool):
             raise TypeError(f"braze: fallback_random is {fallback_random!r}; expected True or False")
         enable, disable = _names(options, "enable"), _names(options, "disable")
-        enable += tuple(name for name in _ON_BY_DEFAULT if name not in disable)
+        enable += by_mode + tuple(name for name in _ON_BY_DEFAULT if name not in disable)
         disable = tuple(name for name in disable if name not in _ON_BY_DEFAULT)
         _core.check_options(enable, disable)
         return Options(enable, disable, fallback_random, torch.backends.cuda.matmul.fp32_precision == "tf32")

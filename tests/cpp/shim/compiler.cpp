@@ -36,7 +36,7 @@ extern "C" [[gnu::visibility("default")]] void shimEntry(braze::shim::Machine* m
 
 std::string binaryOf(const std::map<std::string, std::string>& files) {
   const std::string key = kCommand + join(files, "", [](const auto& file) { return file.second; });
-  const KernelStore store(KernelStore::defaultFolder());
+  const KernelStore store(cacheFolder("kernels"));
   if (std::optional<std::string> stored = store.load(key)) return *stored;
   const TemporaryFolder folder;
   for (const auto& [name, text] : files) folder.write(name, text);
