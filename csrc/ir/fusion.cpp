@@ -1,6 +1,5 @@
 #include "braze/ir/fusion.h"
 
-#include <unordered_set>
 #include <utility>
 
 #include "braze/base/containers.h"
@@ -28,6 +27,7 @@ Extent::Extent(Val* scalar) : scalar(scalar) {
 
 TensorView::TensorView(Fusion* fusion, int id, DataType dtype, std::vector<IterDomain> domain, bool is_scalar)
     : fusion_(fusion), id_(id), dtype_(dtype), domain_(std::move(domain)), is_scalar_(is_scalar) {
+  shape_.reserve(domain_.size());
   for (const IterDomain& axis : domain_) {
     if (!axis.isReduction()) shape_.push_back(axis.extent());
   }
@@ -209,16 +209,25 @@ void Fusion::replaceUses(TensorView* tensor, TensorView* replacement) {
 }
 
 void Fusion::forgetDeadUses() {
-  const std::vector<Expr*> needed = exprs();
-  const std::unordered_set<const Expr*> live(needed.begin(), needed.end());
-  for (TensorView& tensor : tensors_) std::erase_if(tensor.uses_, [&](const Expr* use) { return !live.contains(use); });
+  std::vector<const Expr*> live(tensors_.size());
+  for (const Expr* expr : exprs()) live[expr->output()->id()] = expr;
+  for (TensorView& tensor : tensors_) std::erase_if(tensor.uses_, [&](const Expr* use) { return live[use->output()->id()] != use; });
 }
 
 std::vector<Expr*> exprsBetween(const std::vector<TensorView*>& boundary, const std::vector<TensorView*>& roots) {
-  std::unordered_set<const TensorView*> seen(boundary.begin(), boundary.end());
+  if (roots.empty()) return {};
+  // A tensor has been seen if its mark is this walk's number. A set would cost more than the walk.
+  thread_local std::vector<uint64_t> marks;
+  thread_local uint64_t walks = 0;
+  const uint64_t walk = ++walks;
+  marks.resize(std::max(marks.size(), roots[0]->fusion()->tensorCount()));
+  uint64_t* const seen = marks.data();
+  for (const TensorView* tensor : boundary) seen[tensor->id()] = walk;
   std::vector<Expr*> order;
+  order.reserve(16);
   // A tensor is pushed twice: to push its operands, and then to be listed after them.
   std::vector<std::pair<TensorView*, bool>> stack;
+  stack.reserve(32);
   for (auto root = roots.rbegin(); root != roots.rend(); ++root) stack.emplace_back(*root, false);
   while (!stack.empty()) {
     const auto [tensor, operands_done] = stack.back();
@@ -226,7 +235,7 @@ std::vector<Expr*> exprsBetween(const std::vector<TensorView*>& boundary, const 
     Expr* expr = tensor->definition();
     if (operands_done) {
       order.push_back(expr);
-    } else if (expr != nullptr && seen.insert(tensor).second) {
+    } else if (expr != nullptr && std::exchange(seen[tensor->id()], walk) != walk) {
       stack.emplace_back(tensor, true);
       for (const Extent& extent : expr->extents()) {
         if (!extent.isKnown()) stack.emplace_back(extent.scalar, false);
