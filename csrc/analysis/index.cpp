@@ -1,5 +1,6 @@
 #include "braze/analysis/index.h"
 
+#include <charconv>
 #include <numeric>
 
 #include "braze/base/containers.h"
@@ -35,6 +36,22 @@ Parts normalPartsOf(const IndexSpace& space, const Index& index, int64_t factor)
   return parts;
 }
 
+// a + b * factor, with one allocation at most.
+Index plusMultiple(const Index& a, const Index& b, int64_t factor) {
+  if (factor == 0) return a;
+  Index sum(a.constant + b.constant * factor);
+  sum.terms.reserve(a.terms.size() + b.terms.size());
+  auto next = a.terms.begin();
+  for (Index::Term term : b.terms) {
+    term.coefficient *= factor;
+    while (next != a.terms.end() && next->atom < term.atom) sum.terms.push_back(*next++);
+    if (next != a.terms.end() && next->atom == term.atom) term.coefficient += (next++)->coefficient;
+    if (term.coefficient != 0) sum.terms.push_back(term);
+  }
+  sum.terms.insert(sum.terms.end(), next, a.terms.end());
+  return sum;
+}
+
 }  // namespace
 
 Index Index::ofAtom(int atom) {
@@ -54,18 +71,8 @@ bool Index::isMultipleOf(int64_t divisor) const {
   return constant % divisor == 0 && allOf(terms, [&](const Term& term) { return term.coefficient % divisor == 0; });
 }
 
-Index operator+(const Index& a, const Index& b) {
-  Index sum(a.constant + b.constant);
-  sum.terms.reserve(a.terms.size() + b.terms.size());
-  auto next = b.terms.begin();
-  for (Index::Term term : a.terms) {
-    while (next != b.terms.end() && next->atom < term.atom) sum.terms.push_back(*next++);
-    if (next != b.terms.end() && next->atom == term.atom) term.coefficient += (next++)->coefficient;
-    if (term.coefficient != 0) sum.terms.push_back(term);
-  }
-  sum.terms.insert(sum.terms.end(), next, b.terms.end());
-  return sum;
-}
+Index operator+(const Index& a, const Index& b) { return plusMultiple(a, b, 1); }
+Index operator-(const Index& a, const Index& b) { return plusMultiple(a, b, -1); }
 
 Index operator*(Index index, int64_t factor) {
   if (factor == 0) return 0;
@@ -75,9 +82,16 @@ Index operator*(Index index, int64_t factor) {
 }
 
 std::string toString(const Index& index) {
-  std::string text = std::to_string(index.constant);
+  // Lowering keys its tables by this, so it is written in place, and short enough to need no allocation as a rule.
+  std::string text;
+  const auto write = [&](char before, int64_t number) {
+    char digits[24] = {before};
+    text.append(digits, std::to_chars(digits + 1, std::end(digits), number).ptr);
+  };
+  write('=', index.constant);
   for (const auto& [atom, coefficient] : index.terms) {
-    text.append("+").append(std::to_string(coefficient)).append("*x").append(std::to_string(atom));
+    write('x', atom);
+    if (coefficient != 1) write('*', coefficient);
   }
   return text;
 }
@@ -171,7 +185,7 @@ Index IndexSpace::recombined(Index index) {
 
 Index IndexSpace::offsetOf(const Coordinates& coordinates, const Strides& strides) {
   Index offset;
-  for (size_t axis = 0; axis < coordinates.size(); ++axis) offset = offset + coordinates[axis] * strides[axis];
+  for (size_t axis = 0; axis < coordinates.size(); ++axis) offset = plusMultiple(offset, coordinates[axis], strides[axis]);
   return recombined(std::move(offset));
 }
 
@@ -215,10 +229,10 @@ Index IndexSpace::substitute(const Index& index, const std::function<Index(int)>
   for (const auto& [id, coefficient] : index.terms) {
     const Atom atom = atoms_[id];
     if (atom.kind == AtomKind::Variable) {
-      result = result + replacement(id) * coefficient;
+      result = plusMultiple(result, replacement(id), coefficient);
     } else {
       const Division division = divide(substitute(atom.dividend, replacement), atom.divisor);
-      result = result + (atom.kind == AtomKind::Quotient ? division.quotient : division.remainder) * coefficient;
+      result = plusMultiple(result, atom.kind == AtomKind::Quotient ? division.quotient : division.remainder, coefficient);
     }
   }
   return recombined(std::move(result));

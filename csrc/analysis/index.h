@@ -33,7 +33,8 @@ struct Index {
 
 Index operator+(const Index& a, const Index& b);
 Index operator*(Index index, int64_t factor);
-inline Index operator-(const Index& a, const Index& b) { return a + b * -1; }
+Index operator-(const Index& a, const Index& b);
+// "=4x0*8x2" for 4 + 8 * atom 0 + atom 2.
 std::string toString(const Index& index);
 
 // One index for each axis of a tensor.

@@ -23,10 +23,10 @@ void print(const std::vector<Statement>& statements, const std::string& indent, 
         text += "const ";
         [[fallthrough]];
       case Statement::Kind::Declare:
-        text += format("{} {} = {};\n", spellingOf(result.type), result, expression);
+        text.append(spellingOf(result.type)).append(" ").append(result.text).append(" = ").append(expression) += ";\n";
         continue;
       case Statement::Kind::Do:
-        text += expression + ";\n";
+        text.append(expression) += ";\n";
         continue;
       case Statement::Kind::Return:
         text += format("return {};\n", expression);

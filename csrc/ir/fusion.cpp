@@ -153,6 +153,7 @@ void Fusion::addOutput(TensorView* output) {
   checkOwns(output, "addOutput");
   output->is_output_ = true;
   outputs_.push_back({output});
+  order_.reset();
 }
 
 void Fusion::aliasOutputToInput(TensorView* output, TensorView* input) {
@@ -168,7 +169,9 @@ void Fusion::aliasOutputToInput(TensorView* output, TensorView* input) {
 }
 
 std::vector<Expr*> Fusion::exprs() const {
-  return exprsBetween({}, mapped(outputs_, [](const Output& output) { return output.tensor; }));
+  const std::lock_guard lock(order_mutex_);
+  if (!order_) order_ = exprsBetween({}, mapped(outputs_, [](const Output& output) { return output.tensor; }));
+  return *order_;
 }
 
 Val* Fusion::seed() {
@@ -177,18 +180,21 @@ Val* Fusion::seed() {
 }
 
 void Fusion::replaceInput(Expr* expr, size_t position, TensorView* replacement) {
+  order_.reset();
   TensorView* previous = std::exchange(expr->inputs_[position], replacement);
   if (!contains(expr->inputs_, previous)) std::erase(previous->uses_, expr);
   addUnique(replacement->uses_, expr);
 }
 
 void Fusion::replaceOutput(size_t position, TensorView* replacement) {
+  order_.reset();
   TensorView* previous = std::exchange(outputs_[position].tensor, replacement);
   previous->is_output_ = anyOf(outputs_, [&](const Output& output) { return output.tensor == previous; });
   replacement->is_output_ = true;
 }
 
 void Fusion::redefine(TensorView* tensor, TensorView* replacement) {
+  order_.reset();
   BRAZE_ASSERT(tensor->shape() == replacement->shape() && tensor->dtype() == replacement->dtype(),
                "{} cannot stand for {}", replacement, tensor);
   if (replacement->definition_ == nullptr || !replacement->uses_.empty() || replacement->is_output_ ||
@@ -202,6 +208,7 @@ void Fusion::redefine(TensorView* tensor, TensorView* replacement) {
 }
 
 void Fusion::replaceUses(TensorView* tensor, TensorView* replacement) {
+  order_.reset();
   for (Expr* use : std::exchange(tensor->uses_, {})) {
     if (!contains(use->inputs_, replacement)) replacement->uses_.push_back(use);
     std::replace(use->inputs_.begin(), use->inputs_.end(), tensor, replacement);

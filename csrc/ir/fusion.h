@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -235,6 +236,9 @@ class Fusion {
   Val* seed_ = nullptr;
   uint32_t random_streams_ = 0;
   bool frozen_ = false;
+  // What exprs() gave, until the graph changes. Every pass asks for it, and threads share a finished fusion.
+  mutable std::optional<std::vector<Expr*>> order_;
+  mutable std::mutex order_mutex_;
 };
 
 // The expressions that `roots` need, producers first. The walk does not pass the tensors in `boundary`.

@@ -1,9 +1,12 @@
 // Compiled kernels on disk.
 #include "braze/cache/kernel_store.h"
 
+#include <sys/stat.h>
+
 #include "braze/base/files.h"
 #include "braze/cache/lru_cache.h"
 #include "support/fixture.h"
+#include "support/processes.h"
 
 namespace braze::test {
 namespace {
@@ -65,6 +68,27 @@ TEST_F(KernelStoreTest, ARunFillsItUnlessTheCacheIsDisabled) {
   EXPECT_EQ(entries().size(), 0);
   defineFusion({input}, OUTPUTS(add(x[0], 0.6875))).execute({input});
   EXPECT_EQ(entries().size(), 1);
+}
+
+TEST_F(KernelStoreTest, AWarmStartCompilesNothingAndADamagedKernelIsRebuilt) {
+  const ScopedVariable variable("BRAZE_CACHE_DIR", temporary_.path());
+  // A compile ends by putting a new file in the entry's place.
+  const auto fileAfterARun = [&] {
+    Child process([] {
+      const Tensor input = Tensor::fromValues({2}, {1, 2}, Float);
+      const Tensor output = defineFusion({input}, OUTPUTS(add(x[0], 0.4375))).execute({input})[0];
+      BRAZE_CHECK(output.values() == Values({1.4375, 2.4375}), "the result is {}", output.values());
+    });
+    EXPECT_TRUE(process.succeeded()) << process.output();
+    struct stat status {};
+    stat(entries().at(0).c_str(), &status);
+    return status.st_ino;
+  };
+  const ino_t cold = fileAfterARun();
+  EXPECT_EQ(fs::status(folder_).permissions(), fs::perms::owner_all);
+  EXPECT_EQ(fileAfterARun(), cold);
+  fs::resize_file(entries().at(0), 1000);
+  EXPECT_NE(fileAfterARun(), cold);
 }
 
 TEST(LruCacheTest, DropsWhatWasUsedLongestAgo) {

@@ -37,7 +37,7 @@ Verdict acceptsSeveral(const Problem& problem) {
 bool libraryKeepsUp(const Problem& problem) {
   constexpr double kClearGain = 0.9;
   constexpr double kLeastMicrosecondsSaved = 1;
-  const double ours = rankMatmulParams(problem)[0].estimated_microseconds;
+  const double ours = bestMatmulParams(problem).estimated_microseconds;
   return ours + kLeastMicrosecondsSaved > kClearGain * libraryMicrosecondsOf(problem);
 }
 
@@ -143,8 +143,8 @@ Verdict acceptsMainLoop(const Problem& problem) {
 }
 
 MatmulParams chooseParams(const Problem& problem) {
+  if (!problem.target->decide) return bestMatmulParams(problem);
   const std::vector<MatmulParams> ranked = rankMatmulParams(problem);
-  if (!problem.target->decide) return ranked[0];
   const auto paddingOf = [](const MatmulParams& params) -> std::string {
     return params.padded[0] || params.padded[1] ? "padded" : "unpadded";
   };

@@ -1,6 +1,10 @@
 #include "braze/scheduler/matmul/ranking.h"
 
+#include <bit>
+#include <unordered_map>
+
 #include "braze/base/containers.h"
+#include "braze/base/hash.h"
 #include "braze/scheduler/cost.h"
 #include "braze/scheduler/matmul/gpu_model.h"
 
@@ -46,14 +50,34 @@ MatmulSizes::Side sideOf(const Problem& problem, const MatmulAxes& axes, int ope
   return side;
 }
 
-std::vector<MatmulParams> rank(const MatmulSizes& sizes, const Problem& problem) {
+std::vector<MatmulParams> candidatesFor(const MatmulSizes& sizes, const Problem& problem) {
   if (!problem.device.isCuda()) return {chooseCpuParams(sizes, problem.device)};
-  std::vector<MatmulParams> candidates =
-      listGpuCandidates(sizes, problem.device, !problem.target->options.has(DisableOption::Wgmma));
-  std::stable_sort(candidates.begin(), candidates.end(), [](const MatmulParams& a, const MatmulParams& b) {
-    return a.estimated_microseconds < b.estimated_microseconds;
-  });
-  return candidates;
+  return listGpuCandidates(sizes, problem.device, !problem.target->options.has(DisableOption::Wgmma));
+}
+
+bool isFaster(const MatmulParams& a, const MatmulParams& b) { return a.estimated_microseconds < b.estimated_microseconds; }
+
+// All that the candidates depend on. A new member of one of these structs stops this from compiling.
+std::vector<int64_t> keyOf(const MatmulSizes& sizes, const Problem& problem) {
+  const auto& [sides, batches, k, dtype, along_m, output_aligned, output_bytes, work, epilogue_bytes, tf32] = sizes;
+  const auto& [type, processors, capability, shared_bytes, vector_bytes, compiles] = problem.device;
+  std::vector<int64_t> key{batches, k, static_cast<int64_t>(dtype), along_m, output_aligned, output_bytes,
+                           std::bit_cast<int64_t>(work), epilogue_bytes, tf32, static_cast<int64_t>(type), processors,
+                           capability, shared_bytes, vector_bytes, problem.target->options.has(DisableOption::Wgmma)};
+  for (const auto& [extent, operands, k_major, aligned, on_lines, prologue, element_bytes, bytes] : sides)
+    key.insert(key.end(), {extent, operands, k_major, aligned, on_lines, std::bit_cast<int64_t>(prologue), element_bytes, bytes});
+  return key;
+}
+
+// A plan asks about each matmul several times, and a model repeats its layers.
+MatmulParams bestFor(const MatmulSizes& sizes, const Problem& problem) {
+  constexpr size_t kMostKept = 256;
+  thread_local std::unordered_map<std::vector<int64_t>, MatmulParams, IntegersHash> kept;
+  std::vector<int64_t> key = keyOf(sizes, problem);
+  if (const auto found = kept.find(key); found != kept.end()) return found->second;
+  if (kept.size() == kMostKept) kept.clear();
+  const std::vector<MatmulParams> candidates = candidatesFor(sizes, problem);
+  return kept[std::move(key)] = *std::min_element(candidates.begin(), candidates.end(), isFaster);
 }
 
 }  // namespace
@@ -109,19 +133,25 @@ MatmulSizes matmulSizesOf(const Problem& problem) {
   return sizes;
 }
 
-std::vector<MatmulParams> rankMatmulParams(const Problem& problem) { return rank(matmulSizesOf(problem), problem); }
+std::vector<MatmulParams> rankMatmulParams(const Problem& problem) {
+  std::vector<MatmulParams> candidates = candidatesFor(matmulSizesOf(problem), problem);
+  std::stable_sort(candidates.begin(), candidates.end(), isFaster);
+  return candidates;
+}
+
+MatmulParams bestMatmulParams(const Problem& problem) { return bestFor(matmulSizesOf(problem), problem); }
 
 double libraryMicrosecondsOf(const Problem& problem) {
   MatmulSizes sizes = matmulSizesOf(problem);
   const double products = real(sizes.outputs()) * real(sizes.k);
   // Eigen is built for the oldest x86-64.
-  if (!problem.device.isCuda()) return 3 * rank(sizes, problem)[0].estimated_microseconds;
+  if (!problem.device.isCuda()) return 3 * bestFor(sizes, problem).estimated_microseconds;
   const bool aligned = sizes.sides[0].aligned && sizes.sides[1].aligned && sizes.output_aligned;
   const bool thin = sizes.k <= 128 ||
                     anyOf(sizes.sides, [](const MatmulSizes::Side& side) { return side.extent <= 16 && side.k_major; });
   sizes.output_aligned = true;
   for (MatmulSizes::Side& side : sizes.sides) side.aligned = side.on_cache_lines = true;
-  const MatmulParams best = rank(sizes, problem)[0];
+  const MatmulParams best = bestFor(sizes, problem);
   const double moving = (GpuModel().launch + GpuModel().movingCycles(sizes.bytes())) / GpuModel::kCyclesPerMicrosecond;
   // The library is taken to match the Hopper main loop at its best, and to be ahead of the tiled one where arithmetic
   // counts.

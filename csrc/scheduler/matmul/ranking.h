@@ -17,6 +17,8 @@ MatmulSizes matmulSizesOf(const Problem& problem);
 
 // Every way in which the segment's device can run its matmuls, the fastest estimate first.
 std::vector<MatmulParams> rankMatmulParams(const Problem& problem);
+// The first of them, for less.
+MatmulParams bestMatmulParams(const Problem& problem);
 
 // The estimate for cuBLASLt, or Eigen, on a segment that is one matmul.
 double libraryMicrosecondsOf(const Problem& problem);
