@@ -1,5 +1,6 @@
 // Fits the constants of the GPU matmul model to the output of `matmul_sweep candidates` on an H100, read from the
-// standard input, and prints them. It needs no GPU.
+// standard input, and prints them. With the argument `chains` it fits those for chains to the output of `chain_sweep`.
+// It needs no GPU.
 #include <cmath>
 #include <iostream>
 #include <map>
@@ -10,37 +11,54 @@
 #include "braze/scheduler/matmul/gpu_model.h"
 #include "braze/scheduler/matmul/ranking.h"
 #include "braze/scheduler/segmenter.h"
+#include "braze/scheduler/streaming/ranking.h"
+#include "chain_problems.h"
 #include "matmul_problems.h"
 
 namespace braze::benchmarks {
 namespace {
 
 struct Sample {
-  MatmulSizes sizes;
+  // Of each candidate.
+  std::function<std::vector<double>(const GpuModel&)> estimate;
   // Microseconds, by place in the list of candidates.
   std::map<size_t, double> measured;
 };
 
-std::vector<MatmulParams> candidatesOf(const MatmulSizes& sizes, const GpuModel& model) {
-  return listGpuCandidates(sizes, DeviceInfo::h100(), true, model);
+// Microseconds, by the name of a schedule.
+using Times = std::map<std::string, double>;
+
+Tensor described(const Shape& shape, const Strides& strides) {
+  alignas(16) static char never_read;
+  return {&never_read, DataType::BFloat16, Device::cuda(), shape, strides};
 }
 
-MatmulSizes sizesOf(const MatmulProblem& problem) {
-  alignas(16) static char never_read;
-  const Workload workload = problem.workload([](const Shape& shape, bool row_major) {
-    return Tensor{&never_read, DataType::BFloat16, Device::cuda(), shape, matrixStrides(shape, row_major)};
-  });
+// Gives `measure` the workload as one segment.
+template <typename Measure>
+auto measureWhole(const Workload& workload, Measure measure) {
   FusionDefinition fd;
   const Arguments arguments = define(workload, fd);
   const Signature signature = SignatureReader(*fd.fusion()).read({*fd.fusion(), arguments, {}}, {});
   const std::unique_ptr<Fusion> fusion = concretize(*fd.fusion(), signature.inputs, signature.default_device);
   const Target target{{}, [](Device) { return DeviceInfo::h100(); }};
   runPasses(*fusion, target);
-  return matmulSizesOf(Problem({fusion->inputs(), {fusion->outputs()[0].tensor}}, target));
+  return measure(Problem({fusion->inputs(), {fusion->outputs()[0].tensor}}, target));
 }
 
-std::vector<Sample> readSamples() {
-  std::map<MatmulProblem, std::map<std::string, double>> times;
+template <typename List>
+Sample sampleOf(List list, const Times& times) {
+  Sample sample{[=](const GpuModel& model) {
+    return mapped(list(model), [](const auto& candidate) { return candidate.estimated_microseconds; });
+  }};
+  const auto candidates = list(GpuModel());
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (const auto found = times.find(toString(candidates[i])); found != times.end()) sample.measured[i] = found->second;
+  }
+  return sample;
+}
+
+std::vector<Sample> readMatmuls() {
+  std::map<MatmulProblem, Times> times;
   MatmulProblem problem;
   bool misaligned = false;
   std::string contestant;
@@ -49,19 +67,35 @@ std::vector<Sample> readSamples() {
        std::getline(std::cin >> problem >> misaligned >> contestant >> microseconds >> std::ws, schedule);) {
     if (contestant == "candidate") times[problem][schedule] = microseconds;
   }
-  std::vector<Sample> samples;
-  for (const auto& [each, schedules] : times) {
-    Sample sample{sizesOf(each)};
-    const std::vector<MatmulParams> candidates = candidatesOf(sample.sizes, {});
-    for (size_t i = 0; i < candidates.size(); ++i) {
-      if (const auto found = schedules.find(toString(candidates[i])); found != schedules.end())
-        sample.measured[i] = found->second;
-    }
-    if (!sample.measured.empty()) samples.push_back(std::move(sample));
+  return mapped(times, [](const auto& entry) {
+    const auto matrix = [](const Shape& shape, bool row_major) { return described(shape, matrixStrides(shape, row_major)); };
+    const MatmulSizes sizes = measureWhole(entry.first.workload(matrix), matmulSizesOf);
+    return sampleOf([=](const GpuModel& model) { return listGpuCandidates(sizes, DeviceInfo::h100(), true, model); },
+                    entry.second);
+  });
+}
+
+std::vector<Sample> readChains() {
+  std::map<ChainProblem, Times> times;
+  ChainProblem problem;
+  std::string contestant;
+  double microseconds = 0;
+  for (std::string schedules; std::getline(std::cin >> problem >> contestant >> microseconds >> std::ws, schedules);) {
+    // The others are not one chain by themselves.
+    if (contestant == "fused" && problem.kind != "norm" && problem.kind != "entropy")
+      times[problem][schedules.substr(0, schedules.find(';'))] = microseconds;
   }
-  BRAZE_CHECK(!samples.empty(),
-              "the input holds no timed candidates; expected the output of `matmul_sweep candidates`");
-  return samples;
+  return mapped(times, [](const auto& entry) {
+    const auto dense = [](const Shape& shape, DataType) { return described(shape, contiguousStrides(shape)); };
+    const ChainSizes sizes = measureWhole(entry.first.workload(DataType::BFloat16, dense), [](const Problem& whole) {
+      return chainSizesOf(whole, std::get<Chain>(Chain::of(whole.space())));
+    });
+    return sampleOf(
+        [=](const GpuModel& model) {
+          return concatenated(listTiledStreams(sizes, DeviceInfo::h100(), model), listHopperStreams(sizes, DeviceInfo::h100(), model));
+        },
+        entry.second);
+  });
 }
 
 struct Score {
@@ -75,12 +109,12 @@ struct Score {
 Score scoreOf(const GpuModel& model, const std::vector<Sample>& samples) {
   Score score;
   for (const Sample& sample : samples) {
-    const std::vector<MatmulParams> candidates = candidatesOf(sample.sizes, model);
+    const std::vector<double> estimates = sample.estimate(model);
     double fastest = INFINITY;
     std::pair<double, double> chosen{INFINITY, 0};
     for (const auto& [place, time] : sample.measured) {
       fastest = std::min(fastest, time);
-      chosen = std::min(chosen, {candidates[place].estimated_microseconds, time});
+      chosen = std::min(chosen, {estimates[place], time});
     }
     double weights = 0;
     double errors = 0;
@@ -88,7 +122,7 @@ Score scoreOf(const GpuModel& model, const std::vector<Sample>& samples) {
     double belief = 0;
     double expected_regret = 0;
     for (const auto& [place, time] : sample.measured) {
-      const double estimate = candidates[place].estimated_microseconds;
+      const double estimate = estimates[place];
       const double weight = std::pow(std::max(fastest / time, chosen.first / estimate), 4);
       const double error = std::log(estimate / time);
       weights += weight;
@@ -105,11 +139,14 @@ Score scoreOf(const GpuModel& model, const std::vector<Sample>& samples) {
   return score;
 }
 
-void fit() {
+void fit(bool chains) {
 #define BRAZE_MEMBER_OF(name, value) {#name, &GpuModel::name},
-  const std::vector<std::pair<const char*, double GpuModel::*>> constants{BRAZE_GPU_MODEL(BRAZE_MEMBER_OF)};
+  std::vector<std::pair<std::string_view, double GpuModel::*>> constants{BRAZE_GPU_MODEL(BRAZE_MEMBER_OF)};
 #undef BRAZE_MEMBER_OF
-  const std::vector<Sample> samples = readSamples();
+  std::erase_if(constants, [&](const auto& constant) { return constant.first.starts_with("stream") != chains; });
+  const std::vector<Sample> samples = filter(chains ? readChains() : readMatmuls(), [](const Sample& sample) { return !sample.measured.empty(); });
+  BRAZE_CHECK(!samples.empty(), "the input holds no timed candidates; expected the output of {}",
+              chains ? "`chain_sweep`" : "`matmul_sweep candidates`");
   GpuModel model;
   Score best = scoreOf(model, samples);
   std::cout << format("{} problems; the choice is {:.3f} times the fastest before the fit", samples.size(), best.regret)
@@ -137,9 +174,9 @@ void fit() {
 }  // namespace
 }  // namespace braze::benchmarks
 
-int main() {
+int main(int argc, char** argv) {
   try {
-    braze::benchmarks::fit();
+    braze::benchmarks::fit(argc > 1 && std::string_view(argv[1]) == "chains");
     return 0;
   } catch (const std::exception& error) {
     std::cerr << "fit_matmul_model: " << error.what() << "\n";

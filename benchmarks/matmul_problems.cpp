@@ -1,32 +1,28 @@
 #include "matmul_problems.h"
 
-#include <cmath>
 #include <istream>
-#include <random>
 
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
+#include "draws.h"
 
 namespace braze::benchmarks {
 namespace {
 
-MatmulProblem drawProblem(std::mt19937_64& bits) {
-  const auto unit = [&] { return static_cast<double>(bits() >> 11) * 0x1p-53; };
-  const auto logUniform = [&](double low, double high) {
-    return static_cast<int64_t>(low * std::pow(high / low, unit()));
-  };
-  MatmulProblem problem{1, logUniform(1, 32768), logUniform(16, 32768), logUniform(16, 32768)};
-  const bool a_row_major = unit() < 0.5 || problem.m < 8;
-  const bool b_row_major = unit() < 0.5;
+MatmulProblem drawProblem(Draws& draws) {
+  MatmulProblem problem{1, draws.logUniform(1, 32768), draws.logUniform(16, 32768), draws.logUniform(16, 32768)};
+  const bool a_row_major = draws.unit() < 0.5 || problem.m < 8;
+  const bool b_row_major = draws.unit() < 0.5;
   problem.layout = {a_row_major ? 'T' : 'N', b_row_major ? 'T' : 'N'};
   for (int64_t* size : {&problem.n, &problem.k, a_row_major ? &problem.k : &problem.m}) *size = roundUp(*size, 8);
-  if (unit() < 1.0 / 3) {
+  if (draws.unit() < 1.0 / 3) {
     // An axis that some tensor is contiguous along.
-    int64_t& size = unit() < 0.5 ? problem.n : a_row_major || !b_row_major ? problem.k : problem.m;
-    size += static_cast<int64_t>(1 + bits() % 7);
+    int64_t& size = draws.unit() < 0.5 ? problem.n : a_row_major || !b_row_major ? problem.k : problem.m;
+    size += static_cast<int64_t>(1 + draws.bits() % 7);
   }
   const int64_t elements = problem.m * problem.k + problem.k * problem.n + problem.m * problem.n;
-  if (unit() < 0.2) problem.batch = std::clamp<int64_t>((int64_t{1} << 27) / elements, 1, logUniform(2, 64));
+  if (draws.unit() < 0.2)
+    problem.batch = std::clamp<int64_t>((int64_t{1} << 27) / elements, 1, draws.logUniform(2, 64));
   return problem;
 }
 
@@ -61,8 +57,8 @@ std::istream& operator>>(std::istream& stream, MatmulProblem& problem) {
 }
 
 std::vector<MatmulProblem> drawProblems(uint64_t seed, size_t count) {
-  std::mt19937_64 bits(seed);
-  return mapped(allAxes(count), [&](int64_t) { return drawProblem(bits); });
+  Draws draws{std::mt19937_64(seed)};
+  return mapped(allAxes(count), [&](int64_t) { return drawProblem(draws); });
 }
 
 }  // namespace braze::benchmarks

@@ -33,7 +33,8 @@ class Builder {
     if (stages.size() > kMaxStages) return format("it has more than {} reductions", kMaxStages);
     declareVariables(stages);
     for (const Expr* expr : stages) {
-      if (Refusal refusal = expr->isMatmul() ? addMatmul(*expr) : addReduction(*expr); !refusal.empty()) return refusal;
+      Refusal refusal = expr == outer_ ? addOuterMatmul() : expr->isMatmul() ? addMatmul(*expr) : addReduction(*expr);
+      if (!refusal.empty()) return refusal;
     }
     for (TensorView* output : segment_.outputs) {
       const Coordinates* anchor = exactAnchorOf(output);
@@ -76,9 +77,31 @@ class Builder {
     if (!stages.empty() && stages[0]->isMatmul()) {
       for (const MatmulDim& dim : matchMatmul(*stages[0]).value().dimsOf(MatmulDimRole::K))
         k_variables_.push_back(addVariable(dim.extent));
+      declareOuterMatmul();
     }
+
     space_.part_variable = addVariable(1);
     anchors_ = spreadAnchors(segment_, indices_, extents, reference_, std::move(anchor));
+  }
+
+  // The first matmul that reads another's result has axes of its own: those that this operand lacks.
+  void declareOuterMatmul() {
+    std::unordered_set<const TensorView*> after_matmul;
+    for (const Expr* expr : segment_.exprs) {
+      const auto isAfter = [&](const TensorView* input) { return after_matmul.contains(input); };
+      if (expr->isMatmul() && std::count_if(expr->inputs().begin(), expr->inputs().end(), isAfter) == 1 &&
+          (isAfter(expr->input(0)) || isAfter(expr->input(1)))) {
+        outer_ = expr;
+        weights_side_ = isAfter(expr->input(0)) ? 0 : 1;
+        break;
+      }
+      if (expr->isMatmul() || anyOf(expr->inputs(), isAfter)) after_matmul.insert(expr->output());
+    }
+    if (outer_ == nullptr) return;
+    const MatmulPattern pattern = matchMatmul(*outer_).value();
+    for (const MatmulDim& dim : pattern.dims) {
+      if (dim.operand_axes[weights_side_] == MatmulDim::kAbsent) outer_variables_.push_back(addVariable(dim.extent));
+    }
   }
 
   // The anchor, if it also reaches each element only once for the variables that it has.
@@ -126,18 +149,58 @@ class Builder {
     }
     stage.result = *anchor;
     stage.kept = space_.variables;
-    for (const int variable : k_variables_) stage.reduced |= variableBit(variable);
+    stage.reduced = variableSetOf(k_variables_);
+    addWithOperands(std::move(stage), mapped(k_variables_, Index::ofAtom));
+    return {};
+  }
+
+  Refusal addOuterMatmul() {
+    const TensorView* weights = outer_->input(weights_side_);
+    const Coordinates* anchor = exactAnchorOf(weights);
+    if (anchor == nullptr || weights->numel() != reference_->numel())
+      return format("{} has other axes than {}", weights, reference_);
+    Stage stage{outer_, Coordinates(outer_->output()->rank())};
+    stage.pattern = matchMatmul(*outer_).value();
+    Coordinates k;
+    auto own = outer_variables_.begin();
+    for (const MatmulDim& dim : stage.pattern->dims) {
+      const int64_t axis = dim.operand_axes[weights_side_];
+      const Index index = axis == MatmulDim::kAbsent ? Index::ofAtom(*own++) : (*anchor)[axis];
+      (dim.role == MatmulDimRole::K ? k.emplace_back() : stage.result[dim.output_axis]) = index;
+    }
+    stage.kept = indices_.variablesOf(stage.result);
+    stage.reduced = indices_.variablesOf(k);
+    if ((stage.kept & stage.reduced) != 0)
+      return format("{} sums over only a part of an axis of {}", outer_->output(), reference_);
+    anchorAfter(stage);
+    addWithOperands(std::move(stage), k);
+    return {};
+  }
+
+  // What follows a stage goes by its anchor, whatever was guessed for it before.
+  void anchorAfter(const Stage& stage) {
+    Shape extents(space_.extents.size());
+    for (const int variable : space_.variablesIn(stage.kept)) extents[variable] = space_.extents[variable];
+    std::unordered_set<const TensorView*> after{stage.expr->output()};
+    for (const Expr* expr : segment_.exprs) {
+      if (anyOf(expr->inputs(), [&](const TensorView* input) { return after.contains(input); }))
+        after.insert(expr->output());
+    }
+    for (const TensorView* tensor : after) anchors_.erase(tensor);
+    anchors_.merge(spreadAnchors(segment_, indices_, extents, stage.expr->output(), stage.result));
+  }
+
+  void addWithOperands(Stage stage, const Coordinates& k_indices) {
     for (const int operand : {0, 1}) {
-      Coordinates coordinates(expr.input(operand)->rank());
-      auto k = k_variables_.begin();
+      Coordinates coordinates(stage.expr->input(operand)->rank());
+      auto k = k_indices.begin();
       for (const MatmulDim& dim : stage.pattern->dims) {
-        const Index index = dim.role == MatmulDimRole::K ? Index::ofAtom(*k++) : stage.result[dim.output_axis];
+        const Index index = dim.role == MatmulDimRole::K ? *k++ : stage.result[dim.output_axis];
         if (dim.operand_axes[operand] != MatmulDim::kAbsent) coordinates[dim.operand_axes[operand]] = index;
       }
-      stage.operands.push_back(useOf(expr.input(operand), std::move(coordinates), {}));
+      stage.operands.push_back(useOf(stage.expr->input(operand), std::move(coordinates), {}));
     }
     space_.stages.push_back(std::move(stage));
-    return {};
   }
 
   int useOf(TensorView* tensor, Coordinates coordinates, std::vector<Index> conditions) {
@@ -228,6 +291,10 @@ class Builder {
   std::unordered_set<const TensorView*> inputs_;
   const TensorView* reference_ = nullptr;
   std::vector<int> k_variables_;
+  const Expr* outer_ = nullptr;
+  int weights_side_ = 0;
+  std::vector<int> outer_variables_;
+
   Anchors anchors_;
   std::map<std::tuple<int, Coordinates, std::vector<Index>>, int> known_;
 };
@@ -238,6 +305,12 @@ std::variant<IterationSpace, std::string> IterationSpace::of(const Segment& segm
   IterationSpace space;
   if (Refusal refusal = Builder(segment, space).build(); !refusal.empty()) return refusal;
   return space;
+}
+
+VariableSet variableSetOf(const std::vector<int>& variables) {
+  VariableSet set = 0;
+  for (const int variable : variables) set |= variableBit(variable);
+  return set;
 }
 
 std::vector<int> IterationSpace::variablesIn(VariableSet set) const {
@@ -257,6 +330,36 @@ int64_t IterationSpace::strideOf(const Index& offset, int variable) const {
     return indices.evaluate(offset, [&](int atom) { return atom == variable ? step : 0; });
   };
   return at(1) - at(0);
+}
+
+std::optional<int64_t> IterationSpace::mergedStrideOf(const Index& offset, const std::vector<int>& variables) const {
+  const int64_t stride = variables.empty() ? 0 : offset.coefficientOf(variables.back());
+  const Strides dense = contiguousStrides(shapeOf(variables));
+  Index rest = offset;
+  for (size_t i = 0; i < variables.size(); ++i) rest = rest - Index::ofAtom(variables[i]) * (dense[i] * stride);
+  return (indices.variablesOf(rest) & variableSetOf(variables)) == 0 ? std::optional(stride) : std::nullopt;
+}
+
+int IterationSpace::beneathViews(int use) const {
+  const auto onlyPassesOn = [](const Use& each) {
+    return each.kind == Use::Kind::Compute &&
+           (each.tensor->definition()->isView() || each.tensor->definition()->is<SetOp, FullOp>());
+  };
+  while (onlyPassesOn(uses[use])) use = uses[use].operands[0].use;
+  return use;
+}
+
+const Expr* IterationSpace::computationOf(int use) const {
+  return uses[use].kind == Use::Kind::Compute ? uses[use].tensor->definition() : nullptr;
+}
+
+std::optional<double> IterationSpace::constantOf(int use) const {
+  use = beneathViews(use);
+  const Expr* expr = computationOf(use);
+  if (expr == nullptr || !expr->is<ConstantOp, CastOp>()) return std::nullopt;
+  if (const auto* constant = expr->as<ConstantOp>()) return constant->value.as<double>();
+  const std::optional<double> before = constantOf(uses[use].operands[0].use);
+  return before ? std::optional(Scalar(*before).castTo(uses[use].tensor->dtype()).as<double>()) : std::nullopt;
 }
 
 std::vector<int> IterationSpace::directLoadsOf(const std::vector<int>& roots, const std::vector<int>& boundary) const {

@@ -68,6 +68,8 @@ struct Store {
   Index offset;
 };
 
+VariableSet variableSetOf(const std::vector<int>& variables);
+
 struct IterationSpace {
   // A segment's space, or in words why it has none.
   static std::variant<IterationSpace, std::string> of(const Segment& segment);
@@ -78,6 +80,14 @@ struct IterationSpace {
   int64_t extentOf(VariableSet set) const { return extentOf(variablesIn(set)); }
   // How far an offset moves for the first step of a variable.
   int64_t strideOf(const Index& offset, int variable) const;
+  // The stride of some variables as one axis, if they merge into one. 0 if there are none.
+  std::optional<int64_t> mergedStrideOf(const Index& offset, const std::vector<int>& variables) const;
+  // The use whose value this one only passes on.
+  int beneathViews(int use) const;
+  // Null for a load or a stage's result.
+  const Expr* computationOf(int use) const;
+  // The value of a use that is the same known number everywhere.
+  std::optional<double> constantOf(int use) const;
   // The pass over the reduced axes in which a use can first be computed.
   int passOf(const Use& use) const;
   // Marks every use that `roots` need, without passing a stage or a use in `boundary`.
@@ -91,7 +101,8 @@ struct IterationSpace {
   Shape extents;
   // One more variable, for a schedule that splits a reduction to count the parts with.
   int part_variable = 0;
-  // The variables of the reference: of a matmul's result, of a reduction's input, or else of the largest output.
+  // The variables of the reference: of the first matmul's result, of a reduction's input, or else of the largest
+  // output.
   VariableSet variables = 0;
   std::vector<Use> uses;
   std::map<int, Indirection> indirections;

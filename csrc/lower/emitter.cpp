@@ -1,5 +1,7 @@
 #include "braze/lower/emitter.h"
 
+#include <cmath>
+
 #include "braze/base/containers.h"
 #include "braze/lower/accuracy.h"
 
@@ -221,9 +223,24 @@ std::optional<Value> Emitter::multiplyAdd(const Use& use, const Point& point) {
   return std::nullopt;
 }
 
+// The second rounding is lost in the later one to 16 bits.
+std::optional<Value> Emitter::timesReciprocal(const Use& use, const Point& point) {
+  const Expr& expr = *use.tensor->definition();
+  if ((!expr.is(ElementwiseKind::div) && !expr.is(ElementwiseKind::truediv)) ||
+      accuracyOf(use.tensor) == kir::Accuracy::Full)
+    return std::nullopt;
+  const double divisor = space_.constantOf(use.operands[1].use).value_or(0);
+  if (!(std::abs(divisor) > 0x1p-100 && std::abs(divisor) < 0x1p100)) return std::nullopt;
+  const Value dividend = valueOf(use.operands[0].use, point);
+  const Value factor = builder_.reuse(format("reciprocal {}", use.operands[1].use),
+                                      [&] { return builder_.numberArgument(1 / divisor, DataType::Float); });
+  return builder_.define("scaled", dividend.type, format("{} * {}", dividend, factor));
+}
+
 Value Emitter::elementwise(int id, const Point& point) {
   const Use& use = space_.uses[id];
   if (std::optional<Value> fused = multiplyAdd(use, point)) return *fused;
+  if (std::optional<Value> product = timesReciprocal(use, point)) return *product;
   const ElementwiseInfo& info = infoOf(use.tensor->definedBy<ElementwiseOp>()->kind);
   std::vector<Value> operands =
       mapped(use.operands, [&](const Use::Operand& operand) { return valueOf(operand.use, point); });

@@ -62,6 +62,7 @@ class Emitter {
   Value load(int id, const Point& point);
   Value elementwise(int id, const Point& point);
   std::optional<Value> multiplyAdd(const Use& use, const Point& point);
+  std::optional<Value> timesReciprocal(const Use& use, const Point& point);
   Value choose(const Use& use, const Point& point);
   Value random(const Use& use, const Point& point);
   Index checkedIndex(int atom, const Point& point);

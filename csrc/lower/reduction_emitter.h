@@ -19,6 +19,7 @@ class ReductionEmitter {
 
   ReductionEmitter(const Stage& stage, KernelBuilder& builder, Emitter& emitter);
 
+  std::string_view reducer() const { return reducer_; }
   Value identity(int lanes);
   // The state of the one element at a point, or of none where a condition fails.
   Value ofElement(const Point& point, const std::vector<Index>& conditions);

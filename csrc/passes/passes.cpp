@@ -10,6 +10,8 @@ void runPasses(Fusion& fusion, const Target& target) {
   canonicalizeMatmuls(fusion, target);
   chooseReductionForms(fusion);
   pinComparedCasts(fusion);
+  // After that, since its maximum compares nothing.
+  pickFromProducts(fusion, target);
   // Last: the others add tensors. A reshape around a matmul needs no pass, since kernels index through views.
   assignStorage(fusion);
 }

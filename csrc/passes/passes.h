@@ -31,6 +31,10 @@ void chooseReductionForms(Fusion& fusion);
 // Makes an optional cast round where its value is compared. Otherwise no element would equal its row's rounded maximum.
 void pinComparedCasts(Fusion& fusion);
 
+// Turns a gather of one element from each normalised row of a matmul's product, as in cross entropy, into a reduction.
+// The product then need not be in memory.
+void pickFromProducts(Fusion& fusion, const Target& target);
+
 // Decides which tensors may be in memory, and their strides.
 void assignStorage(Fusion& fusion);
 // The same for one tensor that was added later. Its operands must have theirs.

@@ -1,12 +1,23 @@
+#include "braze/base/containers.h"
 #include "braze/passes/passes.h"
 
 namespace braze {
 namespace {
 
+// Whether a maximum is only the shift inside a softmax, which no one sees. A test for equality marks its own operands.
+bool onlyShifts(const TensorView* maximum) {
+  return allOf(maximum->uses(),
+               [](const Expr* use) {
+                 if (use->isView()) return onlyShifts(use->output());
+                 return use->is(ElementwiseKind::sub) || use->is(ElementwiseKind::eq);
+               }) &&
+         !maximum->isFusionOutput();
+}
+
 bool compares(const Expr& expr) {
+  if (expr.is(ReductionKind::Max)) return !onlyShifts(expr.output());
   if (const auto* op = expr.as<ElementwiseOp>()) return infoOf(op->kind).has(kSteps);
-  return expr.is(ReductionKind::Max) || expr.is(ReductionKind::Min) || expr.is(ReductionKind::ArgMax) ||
-         expr.is(ReductionKind::ArgMin);
+  return expr.is(ReductionKind::Min) || expr.is(ReductionKind::ArgMax) || expr.is(ReductionKind::ArgMin);
 }
 
 }  // namespace

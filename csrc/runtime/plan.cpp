@@ -160,6 +160,7 @@ class Planner {
     }
     const std::string name = kernelNameOf(scheduler, problem.segment);
     addSchedule(schedule(scheduler, problem), name, std::move(report));
+    if (!group.estimates.empty()) plan_.report.segments.back().parameters += "; " + group.estimates;
   }
 
   void addWriteBack(TensorView* temporary, TensorView* input) {

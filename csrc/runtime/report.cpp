@@ -59,7 +59,7 @@ std::string toString(const Report& report) {
 
 std::string toGraphviz(const Report& report) {
   constexpr std::string_view kColours[] = {"gray95",    "lightyellow", "lightsalmon", "lightblue",
-                                           "lightcyan", "palegreen",   "aquamarine"};
+                                           "lightcyan", "palegreen",   "aquamarine",  "plum"};
   std::string text =
       "digraph fusion {\n  node [shape=box, style=\"rounded,filled\", fontname=\"Helvetica\", fontsize=11];\n";
   for (size_t i = 0; i < report.segments.size(); ++i) {

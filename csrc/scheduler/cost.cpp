@@ -4,6 +4,7 @@
 
 #include "braze/base/containers.h"
 #include "braze/scheduler/matmul/ranking.h"
+#include "braze/scheduler/streaming/ranking.h"
 
 namespace braze {
 namespace {
@@ -68,6 +69,7 @@ int64_t flopsOf(const Problem& problem) {
 }
 
 double timeOf(const Problem& problem, std::optional<SchedulerType> scheduler) {
+  if (scheduler == SchedulerType::Streaming) return streamingMicrosecondsOf(problem);
   if (problem.device.compiles && !problem.segment.matmuls().empty()) {
     return scheduler == SchedulerType::Matmul ? rankMatmulParams(problem)[0].estimated_microseconds
                                               : libraryMicrosecondsOf(problem);

@@ -15,6 +15,7 @@ struct Scheduler {
 constexpr Scheduler kSchedulers[] = {
     {SchedulerType::NoOp, acceptsNoOp, scheduleNoOp},
     {SchedulerType::Matmul, acceptsMatmul, scheduleMatmul},
+    {SchedulerType::Streaming, acceptsStreaming, scheduleStreaming},
     {SchedulerType::ExprEval, acceptsExprEval, scheduleExprEval},
     {SchedulerType::Transpose, acceptsTranspose, scheduleTranspose},
     {SchedulerType::PointWise, acceptsPointwise, schedulePointwise},

@@ -37,6 +37,8 @@ Verdict acceptsExprEval(const Problem& problem);
 Schedule scheduleExprEval(const Problem& problem);
 Verdict acceptsMatmul(const Problem& problem);
 Schedule scheduleMatmul(const Problem& problem);
+Verdict acceptsStreaming(const Problem& problem);
+Schedule scheduleStreaming(const Problem& problem);
 Verdict acceptsPointwise(const Problem& problem);
 Schedule schedulePointwise(const Problem& problem);
 Verdict acceptsTranspose(const Problem& problem);

@@ -1,11 +1,11 @@
 // What a scheduler makes of a segment: one or more steps, each of which becomes a launch.
 #pragma once
 
-#include "braze/analysis/iteration_space.h"
+#include "braze/analysis/chain.h"
 #include "braze/analysis/matmul_axes.h"
 #include "braze/base/gemm_shape.h"
 #include "braze/scheduler/loop_domain.h"
-#include "braze/scheduler/matmul/params.h"
+#include "braze/scheduler/streaming/params.h"
 
 namespace braze {
 
@@ -79,6 +79,8 @@ struct MatmulKernel {
     std::vector<Operand> operands;
     // How many values a thread of the tiled main loop brings in at once.
     int64_t lanes = 0;
+    // The variables that it is summed over, where those are not the kernel's K.
+    std::vector<int> summed;
   };
 
   IterationSpace space;
@@ -88,6 +90,16 @@ struct MatmulKernel {
   Side rows;
   Side columns;
   MatmulParams params;
+};
+
+// A kernel that streams a chain.
+struct StreamingKernel {
+  // The outer product, whose K is the streamed axis. Its rows' operand stands for that of the inner products. Without
+  // an outer product it has no columns.
+  MatmulKernel outer;
+  MatmulKernel::Side keys;
+  Chain chain;
+  StreamingParams params;
 };
 
 struct LibraryCall {
@@ -109,7 +121,7 @@ struct Allocation {
   std::vector<TensorView*> outputs;
 };
 
-using Step = std::variant<LoopKernel, MatmulKernel, LibraryCall, Evaluation, Allocation>;
+using Step = std::variant<LoopKernel, MatmulKernel, StreamingKernel, LibraryCall, Evaluation, Allocation>;
 
 struct Schedule {
   std::string parameters;

@@ -5,12 +5,21 @@
 
 namespace braze {
 
-enum class SchedulerType : uint8_t { NoOp, ExprEval, Matmul, PointWise, Transpose, Reduction, Normalization };
+enum class SchedulerType : uint8_t {
+  NoOp,
+  ExprEval,
+  Matmul,
+  PointWise,
+  Transpose,
+  Reduction,
+  Normalization,
+  Streaming
+};
 
 // The lower-case name: "expr_eval".
 constexpr std::string_view toString(SchedulerType type) {
-  constexpr std::string_view kNames[] = {"no_op",     "expr_eval", "matmul",       "pointwise",
-                                         "transpose", "reduction", "normalization"};
+  constexpr std::string_view kNames[] = {"no_op",     "expr_eval", "matmul",        "pointwise",
+                                         "transpose", "reduction", "normalization", "streaming"};
   return kNames[static_cast<int>(type)];
 }
 

@@ -5,6 +5,7 @@
 
 #include "braze/base/containers.h"
 #include "braze/scheduler/cost.h"
+#include "braze/scheduler/decision.h"
 #include "braze/scheduler/group_graph.h"
 
 namespace braze {
@@ -18,7 +19,11 @@ constexpr size_t kMostSiblings = 4;
 // Of the schedulers that a segment is meant for, the refusal that says most.
 std::string mainRefusalOf(const Problem& problem, const Proposal& proposal) {
   SchedulerType meant = problem.segment.reductions().empty() ? SchedulerType::PointWise : SchedulerType::Normalization;
-  if (!problem.segment.matmuls().empty()) meant = SchedulerType::Matmul;
+  if (!problem.segment.matmuls().empty()) {
+    const bool chained =
+        !problem.segment.reductions().empty() || (problem.hasSpace() && problem.space().stages.back().level > 0);
+    meant = chained ? SchedulerType::Streaming : SchedulerType::Matmul;
+  }
   const auto refusal = std::find_if(proposal.refusals.begin(), proposal.refusals.end(),
                                     [&](const auto& entry) { return entry.first == meant; });
   return format("{}: {}", meant, refusal->second);
@@ -55,14 +60,20 @@ class Segmenter {
       if (narrows && sources_[op].size() == 1 && writerOf(sources_[op][0]) >= 0) tryJoin(writerOf(sources_[op][0]), op);
     }
     // From the outputs backwards, so that pointwise work goes with what reads it and the fewest values are written.
-    joinProducers(false);
+    joinProducers(Joins::Pointwise);
+    // Before a matmul takes a reduction that would keep it from a chain.
+    joinChains();
+    joinProducers(Joins::MatmulsAndReductions);
     joinSiblings();
     // Work between two matmuls is cheaper after the first, so prologues come last.
-    joinProducers(true);
+    joinProducers(Joins::Prologues);
     return collect();
   }
 
  private:
+  // Each allows those before it too.
+  enum class Joins : uint8_t { Pointwise, MatmulsAndReductions, Prologues };
+
   struct TensorRole {
     int writer = -1;
     std::vector<int> readers;
@@ -74,6 +85,8 @@ class Segmenter {
     std::optional<double> time;
     // Counts changes, so that a refusal is asked about again only after one.
     int version = 0;
+    // For a chain, the two times that made it one segment.
+    std::string estimates;
   };
   struct Refusal {
     std::pair<int, int> versions;
@@ -105,41 +118,133 @@ class Segmenter {
     return *groups_[group].time;
   }
 
-  // The time of the two as one segment, or why they stay apart.
-  std::variant<double, std::string> judge(int a, int b) {
-    if (ops_[a]->output()->storage.device != ops_[b]->output()->storage.device) return "they are on different devices";
-    if (groups_[a].ops.size() + groups_[b].ops.size() > kMostOps)
-      return format("together they have more than {} ops", kMostOps);
-    if (graph_.hasDetour(a, b)) return "another segment must run between them";
-    const Problem problem = problemOf(concatenated(groups_[a].ops, groups_[b].ops));
+  template <typename Predicate>
+  bool holdsAny(int group, Predicate predicate) const {
+    return anyOf(groups_[group].ops, [&](int op) { return predicate(*ops_[op]); });
+  }
+  bool holdsMatmul(int group) const { return holdsAny(group, std::mem_fn(&Expr::isMatmul)); }
+  bool holdsReduction(int group) const {
+    return holdsAny(group, [](const Expr& expr) { return expr.is<ReductionOp>(); });
+  }
+
+  std::vector<int> opsOf(const std::vector<int>& groups) const {
+    std::vector<int> ops;
+    for (const int group : groups) append(ops, groups_[group].ops);
+    return ops;
+  }
+
+  // Whether a path leaves the groups, which are in their order, and comes back.
+  bool hasDetour(const std::vector<int>& groups) const {
+    if (groups.size() == 2) return graph_.hasDetour(groups[0], groups[1]);
+    std::set<int> seen(groups.begin(), groups.end());
+    for (std::vector<int> pending = groups; !pending.empty();) {
+      const int group = pending.back();
+      pending.pop_back();
+      for (const int producer : graph_.predecessorsOf(group)) {
+        if (!contains(groups, group) && contains(groups, producer)) return true;
+        if (graph_.positionOf(producer) > graph_.positionOf(groups[0]) && seen.insert(producer).second) pending.push_back(producer);
+      }
+    }
+    return false;
+  }
+
+  struct Judgement {
+    // The time of the groups as one segment, if they are to be joined.
+    std::optional<double> time;
+    std::string reason;
+  };
+
+  Judgement judge(const std::vector<int>& groups) {
+    const std::vector<int> ops = opsOf(groups);
+    const auto deviceOf = [&](int op) { return ops_[op]->output()->storage.device; };
+    if (anyOf(groups, [&](int group) { return deviceOf(group) != deviceOf(groups[0]); }))
+      return {{}, "they are on different devices"};
+    if (ops.size() > kMostOps) return {{}, format("together they have more than {} ops", kMostOps)};
+    if (hasDetour(groups)) return {{}, "another segment must run between them"};
+    const Problem problem = problemOf(ops);
     const Proposal proposal = proposeScheduler(problem);
-    if (!proposal.scheduler) return mainRefusalOf(problem, proposal);
+    if (!proposal.scheduler) return {{}, mainRefusalOf(problem, proposal)};
     const double together = timeOf(problem, proposal.scheduler);
-    const double apart = timeOfGroup(a) + timeOfGroup(b);
-    if (together > apart)
-      return format("it would be slower: about {:.1f} us together, against {:.1f} us apart", together, apart);
-    return together;
+    double apart = 0;
+    for (const int group : groups) apart += timeOfGroup(group);
+    if (together <= apart && proposal.scheduler != SchedulerType::Streaming) return {together};
+    const std::string estimates = format("about {:.1f} us together, against {:.1f} us apart", together, apart);
+    bool joins = together <= apart;
+    const auto streams = [&](int group) { return !groups_[group].estimates.empty(); };
+    if (target_.decide && proposal.scheduler == SchedulerType::Streaming && !anyOf(groups, streams)) {
+      Decision decision{{"chain"}, problem.segment, eitherOf("fused", "apart", joins)};
+      decision.cuts.resize(2);
+      decision.cuts[joins ? 1 : 0] = mapped(groups, [&](int group) { return problemOf(groups_[group].ops).segment; });
+      joins = decision.candidates[target_.decide(decision)] == "fused";
+    }
+    return joins ? Judgement{together, estimates} : Judgement{{}, "it would be slower: " + estimates};
+  }
+
+  // More than two groups must be in their order. The last names the result.
+  bool tryJoin(const std::vector<int>& groups) {
+    const int last = groups.back();
+    const std::pair pair = std::minmax(groups[0], last);
+    const std::pair versions(groups_[pair.first].version, groups_[pair.second].version);
+    const auto earlier = refusals_.find(pair);
+    if (earlier != refusals_.end() && earlier->second.versions == versions) return false;
+    Judgement judgement = judge(groups);
+    if (target_.options.has(DumpOption::SegmenterLogging)) {
+      std::cout << format("segmenter: {}: {}\n",
+                          join(groups, " and ", [&](int group) { return ops_[group]->output()->name(); }),
+                          judgement.time ? "joined" : judgement.reason);
+    }
+    if (!judgement.time) {
+      refusals_[pair] = {versions, std::move(judgement.reason)};
+      return false;
+    }
+    // What a later prologue or epilogue adds says less than what made the chain.
+    for (const int group : groups) {
+      if (!groups_[group].estimates.empty()) judgement.reason = groups_[group].estimates;
+    }
+    groups_[last] = {opsOf(groups), judgement.time, groups_[last].version + 1, std::move(judgement.reason)};
+    for (size_t i = 1; i < groups.size(); ++i) graph_.merge(groups[i], groups[i - 1]);
+    return true;
   }
 
   bool tryJoin(int first_op, int second_op) {
-    const int a = std::min(graph_.groupOf(first_op), graph_.groupOf(second_op));
-    const int b = std::max(graph_.groupOf(first_op), graph_.groupOf(second_op));
-    if (a == b) return false;
-    const std::pair versions(groups_[a].version, groups_[b].version);
-    if (const auto earlier = refusals_.find({a, b}); earlier != refusals_.end() && earlier->second.versions == versions)
-      return false;
-    auto verdict = judge(a, b);
-    if (target_.options.has(DumpOption::SegmenterLogging)) {
-      std::cout << format("segmenter: {} and {}: {}\n", ops_[a]->output()->name(), ops_[b]->output()->name(),
-                          verdict.index() == 0 ? "joined" : std::get<1>(verdict));
+    const int a = graph_.groupOf(first_op);
+    const int b = graph_.groupOf(second_op);
+    return a != b && tryJoin({std::min(a, b), std::max(a, b)});
+  }
+
+  // The groups from the nearest matmuls before an operand up to the one that reads it, in their order.
+  std::vector<int> chainBefore(TensorView* operand, int reader) {
+    // Ops are numbered in their order, so one sweep backwards and one forwards do.
+    std::set<int> before;
+    for (const TensorView* source : sourcesOf({operand})) before.insert(writerOf(source));
+    for (auto op = before.rbegin(); op != before.rend() && before.size() <= kMostOps; ++op) {
+      if (*op < 0 || ops_[*op]->isMatmul()) continue;
+      for (const TensorView* source : sources_[*op]) before.insert(writerOf(source));
     }
-    if (verdict.index() == 1) {
-      refusals_[{a, b}] = {versions, std::get<1>(std::move(verdict))};
-      return false;
+    before.erase(-1);
+    std::set<int> after;
+    std::map<int, int> chain;
+    for (const int op : before) {
+      if (ops_[op]->isMatmul() ? ops_[op]->output()->numel() == operand->numel()
+                               : anyOf(sources_[op], [&](const TensorView* source) { return after.contains(writerOf(source)); }))
+        after.insert(op);
     }
-    graph_.merge(b, a);
-    groups_[b] = {concatenated(groups_[a].ops, groups_[b].ops), std::get<double>(verdict), groups_[b].version + 1};
-    return true;
+    after.insert(reader);
+    for (const int op : after) chain[graph_.positionOf(graph_.groupOf(op))] = graph_.groupOf(op);
+    return mapped(chain, [](const auto& entry) { return entry.second; });
+  }
+
+  // No part of a chain need be a segment by itself, so it is joined at once. The largest products have most to gain.
+  void joinChains() {
+    std::vector<std::pair<TensorView*, int>> operands;
+    for (int op = 0; op < std::ssize(ops_); ++op) {
+      for (size_t side = 0; side < 2 && ops_[op]->isMatmul(); ++side) operands.emplace_back(ops_[op]->input(side), op);
+    }
+    std::stable_sort(operands.begin(), operands.end(),
+                     [](const auto& a, const auto& b) { return a.first->numel() > b.first->numel(); });
+    for (const auto& [operand, reader] : operands) {
+      if (const std::vector<int> chain = chainBefore(operand, reader); chain.size() > 1) tryJoin(chain);
+    }
   }
 
   // Whether a matmul in the reader's group would have to compute `tensor` for an operand.
@@ -148,11 +253,19 @@ class Segmenter {
     return expr.isMatmul() && contains(sourcesOf({expr.input(0), expr.input(1)}), tensor);
   }
 
-  void joinProducers(bool with_prologues) {
+  Joins kindOfJoin(int writer, int reader) {
+    // A gather from no tensor only checks an index, which is better done before a chain than in its main loop.
+    const bool checks = ops_[writer]->is<GatherOp>() && sourcesOf({ops_[writer]->input(0)}).empty();
+    if (checks || feedsMatmul(ops_[writer]->output(), reader)) return Joins::Prologues;
+    return holdsMatmul(graph_.groupOf(writer)) && holdsReduction(graph_.groupOf(reader)) ? Joins::MatmulsAndReductions
+                                                                                         : Joins::Pointwise;
+  }
+
+  void joinProducers(Joins allowed) {
     for (int op = static_cast<int>(ops_.size()); op-- > 0;) {
       const TensorView* tensor = ops_[op]->output();
       for (const int reader : tensors_[tensor->id()].readers) {
-        if (with_prologues || !feedsMatmul(tensor, reader)) tryJoin(op, reader);
+        if (kindOfJoin(op, reader) <= allowed) tryJoin(op, reader);
       }
     }
   }
@@ -212,6 +325,7 @@ class Segmenter {
     for (const int group : order) {
       places[group] = static_cast<int>(result.size());
       result.push_back(finish(problemOf(groups_[group].ops)));
+      result.back().estimates = groups_[group].estimates;
       for (const int producer : graph_.predecessorsOf(group)) result.back().producers.push_back(places.at(producer));
     }
     for (const auto& [pair, refusal] : refusals_) {

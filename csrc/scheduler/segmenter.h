@@ -11,6 +11,8 @@ struct SegmentedGroup {
   std::vector<int> producers;
   // Why it was not joined to them, or to a group that reads what it reads.
   std::vector<std::string> refusals;
+  // For a chain of matmuls: its estimated time as one segment, and apart.
+  std::string estimates;
 };
 
 // Cuts a fusion into segments that each have a scheduler, producers first. Throws if an op has none.

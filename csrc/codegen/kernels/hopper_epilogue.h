@@ -2,7 +2,7 @@
 // and sends 16-bit outputs through shared memory, so that they reach memory in whole rows.
 #pragma once
 
-#include "braze/codegen/kernels/hopper_instructions.h"
+#include "braze/codegen/kernels/hopper_pipeline.h"
 
 namespace braze::math {
 
@@ -15,8 +15,8 @@ struct WarpStaging {
 };
 
 // A warp holds 16 rows of each of kSlabs slabs, and kColumns columns, of each product. It works in chunks of 64
-// columns.
-template <typename Kernel, int kSlabs, int kColumns>
+// columns. A Row is what a kernel with reductions knows of each of a thread's two rows.
+template <typename Kernel, int kSlabs, int kColumns, typename Row = void>
 class HopperEpilogue {
   static constexpr int kChunkColumns = kColumns < 64 ? kColumns : 64;
   static constexpr int kChunks = kSlabs * kColumns / kChunkColumns;
@@ -61,6 +61,14 @@ class HopperEpilogue {
     }
   }
 
+  // For a main loop that starts no loads early.
+  BRAZE_INLINE void run(const Sums& sums) {
+    [&]<int... kChunk>(Sequence<kChunk...>) { finish(sums, prepare<kChunk>()...); }
+    (upTo<kAhead>());
+  }
+
+  const Row* rows = nullptr;
+
  private:
   static constexpr bool kCrowded = sizeof(Sums) > 128 * 4;
 
@@ -93,7 +101,13 @@ class HopperEpilogue {
 
   template <int kChunk, typename Prepared, int... kProduct>
   BRAZE_INLINE void finishChunk(const Prepared& prepared, const Sums& sums, Sequence<kProduct...> /*products*/) {
-    const auto compute = [&](int pair) { return prepared.items[pair](pairOf<kChunk, kProduct>(sums, pair)...); };
+    const auto compute = [&](int pair) {
+      if constexpr (requires { sizeof(Row); }) {
+        return prepared.items[pair](pairOf<kChunk, kProduct>(sums, pair)..., rows[pair % 2]);
+      } else {
+        return prepared.items[pair](pairOf<kChunk, kProduct>(sums, pair)...);
+      }
+    };
     if constexpr (kCrowded && Kernel::kStagedOutputs == 1 && Kernel::kStoresByTma) {
       // No registers are left to hold a chunk's results, so each is staged as it is made.
       storeByTma([&](int pair) { return compute(pair).items[0]; }, 0, kChunk);

@@ -92,10 +92,10 @@ BRAZE_INLINE void storeMatrices(uint32 row, uint32 a, uint32 b, uint32 c, uint32
 inline constexpr int kBoxBytes = 64 * 64 * 2;
 
 // The descriptor of a tile's `step`-th 16 values of K.
-template <bool kAlongK>
+template <bool kAlongK, int kPanelBytes = kBoxBytes>
 BRAZE_INLINE uint64 descriptorOf(uint32 tile, int step) {
   const uint32 start = tile + step * (kAlongK ? 16 * 2 : 16 * 128);
-  return (start & 0x3FFFF) >> 4 | uint64(kAlongK ? 1 : kBoxBytes >> 4) << 16 | uint64(1024 >> 4) << 32 | 1ULL << 62;
+  return (start & 0x3FFFF) >> 4 | uint64(kAlongK ? 1 : kPanelBytes >> 4) << 16 | uint64(1024 >> 4) << 32 | 1ULL << 62;
 }
 
 BRAZE_INLINE void wgmmaFence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -106,10 +106,10 @@ BRAZE_INLINE void wgmmaWait() {
 }
 
 // Keeps the compiler from moving reads of an accumulator above the wait.
-template <int kCount>
+template <int kFirst = 256, int kCount>
 BRAZE_INLINE void pin(float (&d)[kCount]) {
   BRAZE_UNROLL
-  for (float& value : d) asm volatile("" : "+f"(value)::"memory");
+  for (int i = 0; i < kFirst && i < kCount; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
 // clang-format off
@@ -130,28 +130,36 @@ BRAZE_INLINE void pin(float (&d)[kCount]) {
 #define BRAZE_R128 BRAZE_R96 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111" \
   ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 
-#define BRAZE_WGMMA_OF(type, columns, count, descriptors, adds, transposes) \
+#define BRAZE_WGMMA_OF(type, columns, count, adds, operands, ...) \
   asm volatile("{.reg .pred p; setp.ne.b32 p, " adds ", 0; wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type \
-               "." type " {" BRAZE_R##count "}, " descriptors ", p, 1, 1, " transposes ";}" \
-               : BRAZE_D##count(0) : "l"(a), "l"(b), "r"(add), "n"(kRowsAlongK ? 0 : 1), "n"(kColumnsAlongK ? 0 : 1))
+               "." type " {" BRAZE_R##count "}, " operands ";}" : BRAZE_D##count(0) : __VA_ARGS__)
+#define BRAZE_WGMMA_OF_EITHER(...) \
+  if constexpr (kHalf) { \
+    BRAZE_WGMMA_OF("f16", __VA_ARGS__); \
+  } else { \
+    BRAZE_WGMMA_OF("bf16", __VA_ARGS__); \
+  }
 
 // d = a @ b + (add ? d : 0), for 64 rows and 16 values of K. In thread t, d[i] is row 16 (t / 32) + t % 32 / 4 +
-// 8 (i / 2 % 2) and column 8 (i / 4) + 2 (t % 4) + i % 2.
-#define BRAZE_WGMMA(columns, count, ...) \
+// 8 (i / 2 % 2) and column 8 (i / 4) + 2 (t % 4) + i % 2. The second form takes `a` from four registers, which hold
+// pairs of values laid out as d[0] to d[7] are.
+#define BRAZE_WGMMA(columns, count, i0, i1, i2, i3, i4, i5, i6) \
   template <bool kHalf, bool kRowsAlongK, bool kColumnsAlongK> \
   BRAZE_INLINE void wgmma(float (&d)[count], uint64 a, uint64 b, int add) { \
-    if constexpr (kHalf) { \
-      BRAZE_WGMMA_OF("f16", columns, count, __VA_ARGS__); \
-    } else { \
-      BRAZE_WGMMA_OF("bf16", columns, count, __VA_ARGS__); \
-    } \
+    BRAZE_WGMMA_OF_EITHER(columns, count, i2, i0 ", " i1 ", p, 1, 1, " i3 ", " i4, \
+                          "l"(a), "l"(b), "r"(add), "n"(kRowsAlongK ? 0 : 1), "n"(kColumnsAlongK ? 0 : 1)) \
+  } \
+  template <bool kHalf, bool kColumnsAlongK> \
+  BRAZE_INLINE void wgmma(float (&d)[count], const uint32* a, uint64 b) { \
+    BRAZE_WGMMA_OF_EITHER(columns, count, i5, "{" i0 ", " i1 ", " i2 ", " i3 "}, " i4 ", p, 1, 1, " i6, \
+                          "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(1), "n"(kColumnsAlongK ? 0 : 1)) \
   }
-BRAZE_WGMMA(16, 8, "%8, %9", "%10", "%11, %12")
-BRAZE_WGMMA(32, 16, "%16, %17", "%18", "%19, %20")
-BRAZE_WGMMA(64, 32, "%32, %33", "%34", "%35, %36")
-BRAZE_WGMMA(128, 64, "%64, %65", "%66", "%67, %68")
-BRAZE_WGMMA(192, 96, "%96, %97", "%98", "%99, %100")
-BRAZE_WGMMA(256, 128, "%128, %129", "%130", "%131, %132")
+BRAZE_WGMMA(16, 8, "%8", "%9", "%10", "%11", "%12", "%13", "%14")
+BRAZE_WGMMA(32, 16, "%16", "%17", "%18", "%19", "%20", "%21", "%22")
+BRAZE_WGMMA(64, 32, "%32", "%33", "%34", "%35", "%36", "%37", "%38")
+BRAZE_WGMMA(128, 64, "%64", "%65", "%66", "%67", "%68", "%69", "%70")
+BRAZE_WGMMA(192, 96, "%96", "%97", "%98", "%99", "%100", "%101", "%102")
+BRAZE_WGMMA(256, 128, "%128", "%129", "%130", "%131", "%132", "%133", "%134")
 // clang-format on
 
 }  // namespace braze::math

@@ -102,14 +102,7 @@ class HopperConsumer {
 
   BRAZE_INLINE int firstSlab() const { return Kernel::kPingPong ? 0 : warp_ / 4 * kSlabs; }
 
-  BRAZE_INLINE void releasePrevious() const {
-    const uint32 thread = threadNumber() % 128;
-    if constexpr (Kernel::kMulticast > 1) {
-      if (thread < Kernel::kMulticast) barrierArriveIn(previous_empty_, thread);
-    } else {
-      if (thread == 0) barrierArrive(previous_empty_);
-    }
-  }
+  BRAZE_INLINE void releasePrevious() const { releaseBuffer<Kernel::kMulticast>(previous_empty_); }
 
   // Leaves the last step running.
   template <typename Sums>
@@ -196,23 +189,16 @@ class HopperConsumer {
 template <typename Kernel>
 BRAZE_INLINE void hopperMatmul(const typename Kernel::Arguments& args, Context& context, int64 block) {
   const HopperTiles<Kernel> tiles(args, int(block));
-  const HopperRing<Kernel> ring{sharedAddressOf(context.shared)};
+  const HopperRing<Kernel> ring{{}, sharedAddressOf(context.shared)};
   const uint32 thread = threadNumber();
   if (thread < Kernel::kStages) {
-    const HopperRing<Kernel> own{ring.start, thread};
+    const HopperRing<Kernel> own{{thread}, ring.start};
     barrierInit(own.full(), 1);
     barrierInit(own.empty(), Kernel::kMulticast * HopperConsumer<Kernel>::kConsumersPerTile);
-    fenceBarrierInit();
   }
-  if (thread >= 32 && thread < 32 + sizeof(args.maps) / sizeof(TensorMap)) prefetchMap(args.maps[thread - 32]);
-  if constexpr (Kernel::kMulticast > 1) {
-    arriveInCluster();
-    awaitCluster();
-  }
-  syncBlock();
+
   constexpr bool kCrowded = HopperConsumer<Kernel>::kSums > 128;
-  // The shuffle tells the compiler that the branch is the same for a whole warp.
-  const int warp = __shfl_sync(~0U, thread / 32, 0);
+  const int warp = startBlock<Kernel::kMulticast>(args.maps);
   if (warp < 4) {
     shrinkRegisters<kCrowded ? 24 : 40>();
     if (thread % 32 == 0) produce(args, tiles, ring, warp);
@@ -223,11 +209,7 @@ BRAZE_INLINE void hopperMatmul(const typename Kernel::Arguments& args, Context& 
     awaitPreviousKernel();
     HopperConsumer<Kernel>(args, context, ring, warp - 4, tiles.rank()).run(tiles);
   }
-  // No block may leave while another can still signal it or read its memory.
-  if constexpr (HopperTiles<Kernel>::kCluster > 1) {
-    arriveInCluster();
-    awaitCluster();
-  }
+  endBlock<HopperTiles<Kernel>::kCluster>();
 }
 
 }  // namespace braze::math

@@ -73,7 +73,7 @@ class HopperTiles {
 
 // Shared memory: a ring of stages, the warps' staging buffers, and two barriers for each stage.
 template <typename Kernel>
-struct HopperRing {
+struct HopperRing : RingPosition<Kernel::kStages> {
   static constexpr int kStages = Kernel::kStages;
   static constexpr int kRowBoxes = Kernel::kTileRows / 64;
   static constexpr int kRowBytes = Kernel::kRowOperands * kRowBoxes * kBoxBytes;
@@ -81,23 +81,12 @@ struct HopperRing {
   static constexpr int kStagingStart = kStages * kStageBytes;
   static constexpr int kBarrierStart = kStagingStart + (Kernel::kTileColumns >= 64 ? 8 * 2 * kStagingBuffer : 0);
 
-  BRAZE_INLINE uint32 rows() const { return start + stage * kStageBytes; }
+  BRAZE_INLINE uint32 rows() const { return start + this->stage * kStageBytes; }
   BRAZE_INLINE uint32 columns() const { return rows() + kRowBytes; }
-  BRAZE_INLINE uint32 full() const { return start + kBarrierStart + 8 * stage; }
+  BRAZE_INLINE uint32 full() const { return start + kBarrierStart + 8 * this->stage; }
   BRAZE_INLINE uint32 empty() const { return full() + 8 * kStages; }
 
-  BRAZE_INLINE void next() {
-    if (++stage == kStages) stage = 0, parity ^= 1;
-  }
-  BRAZE_INLINE void skip(uint32 count) {
-    parity ^= (stage + count) / kStages % 2;
-    stage = (stage + count) % kStages;
-  }
-
   uint32 start;
-  uint32 stage = 0;
-  // Flips with each lap.
-  uint32 parity = 0;
 };
 
 }  // namespace braze::math

@@ -49,15 +49,15 @@ BRAZE_INLINE Vec<float, 4> loadFour(const Tile& tile, int position, int k) {
   return map([&](int i) { return *tile.at(position, k + i); }, laneNumbers<int, 4>());
 }
 
-// Adds rows [row, row + 16 kDown) times columns [column, column + 8 kAcross), over all of the tiles' K.
-template <typename Kernel, typename Sum, int kDown, int kAcross, typename Rows, typename Columns>
+// Adds rows [row, row + 16 kDown) times columns [column, column + 8 kAcross), over kDepth values of K.
+template <typename Kernel, int kDepth, typename Sum, int kDown, int kAcross, typename Rows, typename Columns>
 BRAZE_INLINE void multiplyTiles(Sum (&sums)[kDown][kAcross][4], const Rows& rows, int row, const Columns& columns,
                                 int column) {
   constexpr bool kFma = Kernel::kElementBytes == 4 && !Kernel::kTf32;
   constexpr int kStep = kFma ? 4 : 32 / Kernel::kElementBytes;
   const int lane = threadNumber() % 32;
   BRAZE_UNROLL
-  for (int k = 0; k < Kernel::kTileK; k += kStep) {
+  for (int k = 0; k < kDepth; k += kStep) {
     if constexpr (kFma) {
       Vec<float, 4> b[2 * kAcross];
       BRAZE_UNROLL

@@ -12,13 +12,12 @@ float elementOfSize(Operand<4>);
 double elementOfSize(Operand<8>);
 
 // Brings the operands of one side into shared memory. `Load` calls the generated function.
-template <typename Kernel, bool kAlongK, bool kCopied, int kLanes, int kOperands, int kFree, typename Load>
+template <typename T, bool kAlongK, bool kCopied, int kLanes, int kOperands, int kFree, int kDepth, typename Load>
 class TileLoader {
-  using T = decltype(elementOfSize(Operand<Kernel::kElementBytes>{}));
   static constexpr int kThreads = 256;
 
  public:
-  using Tile = SharedTile<T, kAlongK, kFree, Kernel::kTileK>;
+  using Tile = SharedTile<T, kAlongK, kFree, kDepth>;
   static constexpr int kStageSize = kOperands * Tile::kSize;
 
   BRAZE_INLINE TileLoader(T* shared, int first, int end, int k_end, Load load)
@@ -74,9 +73,10 @@ class TileLoader {
   Load load_;
 };
 
-template <typename Kernel, typename Sums, int... kProduct>
+// A kernel with reductions also passes what it knows of each of a thread's rows.
+template <typename Kernel, typename Sums, int... kProduct, typename... Rows>
 BRAZE_INLINE void finishTile(const typename Kernel::Arguments& args, Context& context, const Sums& sums, int batch,
-                             int row, int column, Sequence<kProduct...> /*products*/) {
+                             int row, int column, Sequence<kProduct...> /*products*/, const Rows&... rows) {
   constexpr int kAcross = sizeof(sums[0][0]) / sizeof(sums[0][0][0]);
   const int lane = threadNumber() % 32;
   const int last_row = int(args.rows) - 1;
@@ -97,7 +97,8 @@ BRAZE_INLINE void finishTile(const typename Kernel::Arguments& args, Context& co
     BRAZE_UNROLL
     for (int j = 0; j < kAcross; ++j) {
       prepared.items[j](
-          map([&](int half) { return sums[kProduct][i / 2][j][i % 2 * 2 + half]; }, laneNumbers<int, 2>())...);
+          map([&](int half) { return sums[kProduct][i / 2][j][i % 2 * 2 + half]; }, laneNumbers<int, 2>())...,
+          rows[i]...);
     }
   }
 }
@@ -131,11 +132,11 @@ BRAZE_INLINE void tiledMatmul(const typename Kernel::Arguments& args, Context& c
     return Kernel::loadColumn(operand, args, context, batch, position, k);
   };
   T* shared = reinterpret_cast<T*>(context.shared);
-  const TileLoader<Kernel, Kernel::kRowsAlongK, Kernel::kRowsCopied, Kernel::kRowLanes, Kernel::kRowOperands,
-                   Kernel::kTileRows, decltype(loadRow)>
+  const TileLoader<T, Kernel::kRowsAlongK, Kernel::kRowsCopied, Kernel::kRowLanes, Kernel::kRowOperands,
+                   Kernel::kTileRows, Kernel::kTileK, decltype(loadRow)>
       rows(shared, row, args.rows, args.k, loadRow);
-  const TileLoader<Kernel, Kernel::kColumnsAlongK, Kernel::kColumnsCopied, Kernel::kColumnLanes,
-                   Kernel::kColumnOperands, Kernel::kTileColumns, decltype(loadColumn)>
+  const TileLoader<T, Kernel::kColumnsAlongK, Kernel::kColumnsCopied, Kernel::kColumnLanes, Kernel::kColumnOperands,
+                   Kernel::kTileColumns, Kernel::kTileK, decltype(loadColumn)>
       columns(shared + kStages * rows.kStageSize, column, args.columns, args.k, loadColumn);
 
   const int warp_row = threadNumber() / 32 / Kernel::kWarpsAcross * kWarpRows;
@@ -144,8 +145,9 @@ BRAZE_INLINE void tiledMatmul(const typename Kernel::Arguments& args, Context& c
   const auto multiply = [&](int step) {
     BRAZE_UNROLL
     for (int product = 0; product < kProducts; ++product) {
-      multiplyTiles<Kernel>(sums[product], rows.tileOf(step % kStages, product % Kernel::kRowOperands), warp_row,
-                            columns.tileOf(step % kStages, product % Kernel::kColumnOperands), warp_column);
+      multiplyTiles<Kernel, Kernel::kTileK>(sums[product], rows.tileOf(step % kStages, product % Kernel::kRowOperands),
+                                            warp_row, columns.tileOf(step % kStages, product % Kernel::kColumnOperands),
+                                            warp_column);
     }
   };
 

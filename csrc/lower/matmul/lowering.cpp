@@ -14,7 +14,12 @@ constexpr VariableSet kNoVariable = variableBit(61);
 using kir::Value;
 
 MatmulLowering::MatmulLowering(const MatmulKernel& kernel, Device device, const DeviceInfo& info, std::string main_loop)
-    : kernel(kernel), space(kernel.space), builder(device, info), emitter(space, builder) {
+    : kernel(kernel),
+      space(kernel.space),
+      builder(device, info),
+      emitter(space, builder),
+      products(space.stages.size()),
+      stores(space.stores) {
   emitter.provide = [this](int use, const Point&) -> std::optional<Value> {
     for (size_t stage = 0; stage < space.stages.size(); ++stage) {
       const TensorView* result = space.stages[stage].expr->output();
@@ -36,9 +41,9 @@ MatmulLowering::MatmulLowering(const MatmulKernel& kernel, Device device, const 
 Point MatmulLowering::pointAt(const std::vector<Coordinate>& coordinates) {
   IndexEmitter& indices = emitter.indices();
   Point point{Coordinates(space.extents.size())};
-  for (const auto& [variables, parameter, lanes] : coordinates) {
+  for (const auto& [variables, parameter, lanes, reach] : coordinates) {
     const int64_t extent = space.extentOf(variables);
-    Index position = indices.variable({parameter, kir::Type::index()}, ceilDiv(extent, lanes)) * lanes;
+    Index position = indices.variable({parameter, kir::Type::index()}, ceilDiv(std::max(extent, reach), lanes)) * lanes;
     if (lanes > 1) position = position + indices.lane(lanes);
     VariableSet covers = variables.empty() ? kNoVariable : 0;
     const Coordinates values = indices.space().coordinatesAt(position, space.shapeOf(variables));
@@ -63,14 +68,14 @@ Point MatmulLowering::openLoader(const std::string& name, const MatmulKernel::Si
       format("Operand<{}>, const Arguments& args, Context& context, Index batch, Index position, Index k", operand));
   return pointAt({{kernel.batch_variables, "batch"},
                   {side.variables, "position", along_k ? 1 : lanes},
-                  {kernel.k_variables, "k", along_k ? lanes : 1}});
+                  {summedOf(side), "k", along_k ? lanes : 1}});
 }
 
 MatmulLowering::Epilogue MatmulLowering::openEpilogue(const std::vector<Store>& direct) {
   builder.openFunction("prepare",
                        "const Arguments& args, Context& context, Index batch, Index row, Index vector, Index valid");
   const Point point = outputPoint(2);
-  std::vector<int> loads = loadAhead(mapped(space.stores, [](const Store& output) { return output.use; }), point);
+  std::vector<int> loads = loadAhead(mapped(stores, [](const Store& output) { return output.use; }), point);
   builder.openContinuation(productParameters(2));
   const Index valid = emitter.indices().variable({"valid", kir::Type::index()}, 2);
   for (const Store& output : direct) store(output, point, {valid - 1});
@@ -78,13 +83,20 @@ MatmulLowering::Epilogue MatmulLowering::openEpilogue(const std::vector<Store>& 
 }
 
 std::string MatmulLowering::productParameters(int64_t lanes) const {
-  return join(allAxes(space.stages.size()), ", ", [&](int64_t stage) {
-    return format("Vec<{}, {}> product{}", kir::spellingOf(computeType(kernel.operand_type)), lanes, stage);
-  });
+  return join(allAxes(products), ", ",
+              [&](int64_t stage) {
+                return format("Vec<{}, {}> product{}", kir::spellingOf(computeType(kernel.operand_type)), lanes, stage);
+              }) +
+         row_parameter;
+}
+
+VariableSet MatmulLowering::outputVariables() const {
+  return (variableSetOf(kernel.batch_variables) & ~variableBit(space.part_variable)) |
+         variableSetOf(kernel.rows.variables) | variableSetOf(kernel.columns.variables);
 }
 
 void MatmulLowering::store(const Store& output, const Point& point, const std::vector<Index>& conditions) {
-  emitter.store(output, emitter.bitsOf(output.use, point), point, space.variables,
+  emitter.store(output, emitter.bitsOf(output.use, point), point, outputVariables(),
                 concatenated(conditions, point.guardsOf(kNoVariable)));
 }
 
@@ -94,10 +106,10 @@ std::vector<int> MatmulLowering::loadAhead(const std::vector<int>& roots, const 
   return loads;
 }
 
-Value MatmulLowering::paddedWithZeros(const Value& value, const Point& point, int64_t lanes) {
+Value MatmulLowering::padded(const Value& value, const Point& point, int64_t lanes, double outside) {
   Value vector = builder.splat(value, static_cast<int>(lanes));
   const std::optional<Value> mask = emitter.indices().maskOf(point.guardsOf(~VariableSet{0}));
-  return mask ? builder.select(*mask, vector, KernelBuilder::literal(0, value.type.dtype)) : vector;
+  return mask ? builder.select(*mask, vector, KernelBuilder::literal(outside, value.type.dtype)) : vector;
 }
 
 kir::Kernel lower(const MatmulKernel& kernel, Device device, const DeviceInfo& info) {

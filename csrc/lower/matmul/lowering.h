@@ -14,6 +14,8 @@ class MatmulLowering {
     const std::vector<int>& variables;
     std::string parameter;
     int64_t lanes = 1;
+    // How far the parameter may run, if that is past the axis's last vector.
+    int64_t reach = 0;
   };
 
   MatmulLowering(const MatmulKernel& kernel, Device device, const DeviceInfo& info, std::string main_loop);
@@ -39,17 +41,32 @@ class MatmulLowering {
 
   // The parameters through which an epilogue gets the sums.
   std::string productParameters(int64_t lanes) const;
+  VariableSet outputVariables() const;
   void store(const Store& output, const Point& point, const std::vector<Index>& conditions = {});
   // Emits the loads that `roots` need, as far as their addresses are known, and returns them.
   std::vector<int> loadAhead(const std::vector<int>& roots, const Point& point);
-  // An operand's value in every lane, and 0 in those past the end.
-  kir::Value paddedWithZeros(const kir::Value& value, const Point& point, int64_t lanes);
+  // A value in every lane, and `outside` in those past the end.
+  kir::Value padded(const kir::Value& value, const Point& point, int64_t lanes, double outside);
+  kir::Value paddedWithZeros(const kir::Value& value, const Point& point, int64_t lanes) {
+    return padded(value, point, lanes, 0);
+  }
+  const std::vector<int>& summedOf(const MatmulKernel::Side& side) const {
+    return side.summed.empty() ? kernel.k_variables : side.summed;
+  }
 
   const MatmulKernel& kernel;
   const IterationSpace& space;
   KernelBuilder builder;
   Emitter emitter;
+  // The epilogue's: how many sums it gets, what else it gets for each row, and what it writes.
+  size_t products;
+  std::string row_parameter;
+  std::vector<Store> stores;
 };
+
+// For an operand that cp.async can copy, a function that gives a vector's address. For any other, one that starts a
+// vector's loads and returns the rest of the work, with whatever is computed before the matmul.
+void addTiledLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side);
 
 // Each is in the file of its main loop's name.
 kir::Kernel lowerMatmul(const MatmulKernel& kernel, const CpuMatmulParams& params, Device device,

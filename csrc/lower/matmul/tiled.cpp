@@ -1,16 +1,16 @@
+#include "braze/analysis/operand_matrix.h"
 #include "braze/base/containers.h"
 #include "braze/lower/matmul/lowering.h"
 
 namespace braze {
-namespace {
 
-// For an operand that cp.async can copy, a function that gives a vector's address. For any other, one that starts a
-// vector's loads and returns the rest of the work, with whatever is computed before the matmul.
-void addLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side) {
+void addTiledLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side) {
   const int64_t lanes = side.lanes;
   const bool along_k = side.operands[0].k_major;
-  const bool copied =
-      allOf(side.operands, [](const MatmulKernel::Operand& operand) { return operand.layout.has_value(); });
+  const bool copied = allOf(side.operands, [&](const MatmulKernel::Operand& operand) {
+    const auto layout = operandMatrixOf(lowering.space, operand.use, side.variables, lowering.summedOf(side));
+    return layout && layout->isAligned() && layout->k_major == along_k;
+  });
   lowering.constant(format("k{}sAlongK", name), along_k ? 1 : 0);
   lowering.constant(format("k{}sCopied", name), copied ? 1 : 0);
   lowering.constant(format("k{}Lanes", name), lanes);
@@ -33,8 +33,6 @@ void addLoaders(MatmulLowering& lowering, const std::string& name, const MatmulK
   }
 }
 
-}  // namespace
-
 kir::Kernel lowerMatmul(const MatmulKernel& kernel, const TiledParams& params, Device device, const DeviceInfo& info) {
   MatmulLowering lowering(kernel, device, info, "tiledMatmul");
   lowering.builder.kernel().launch = {params.blocks, TiledParams::kThreads, 1, params.shared_bytes};
@@ -47,8 +45,8 @@ kir::Kernel lowerMatmul(const MatmulKernel& kernel, const TiledParams& params, D
   lowering.constant("kTileK", params.tile_k);
   lowering.constant("kWarpsAcross", params.warps_across);
   lowering.constant("kStages", params.stages);
-  addLoaders(lowering, "Row", kernel.rows);
-  addLoaders(lowering, "Column", kernel.columns);
+  addTiledLoaders(lowering, "Row", kernel.rows);
+  addTiledLoaders(lowering, "Column", kernel.columns);
 
   lowering.openEpilogue(kernel.space.stores);
   lowering.builder.closeTo(0);

@@ -41,7 +41,29 @@ namespace braze {
   X(tiled_latency, 764) \
   X(shifting, 1.82)          /* Instructions for each element of a misaligned operand. */ \
   X(tiled_store, 20.2) \
-  X(dots_launch, 1350)
+  X(dots_launch, 1350) \
+  X(stream_launch, 1800)     /* The rest are for chains. */ \
+  X(stream_rate, 2200)       /* Products. */ \
+  X(stream_narrowest, 40)    /* The columns that a narrower outer product costs. */ \
+  X(stream_fold_rate, 110)   /* Instructions. */ \
+  X(stream_special_rate, 15) \
+  X(stream_rescaling, 1.5)   /* Instructions for each sum and chunk. */ \
+  X(stream_unhidden, 0.3)    /* Of the shorter of products and fold. */ \
+  X(stream_unhidden_deep, 0.6) \
+  X(stream_chunk, 60) \
+  X(stream_softmax, 150) \
+  X(stream_latency, 300)     /* Of one consumer's chunk. */ \
+  X(stream_alone, 1.2)       /* How much slower its products and fold are by themselves. */ \
+  X(stream_l2_rate, 7270) \
+  X(stream_block_rate, 60)   /* Bytes that one multiprocessor can fetch. */ \
+  X(stream_lockstep, 0.1)    /* The share that blocks lose by sharing steps of deep rows. */ \
+  X(stream_tile, 500) \
+  X(stream_store_rate, 150)  /* Instructions. */ \
+  X(stream_filling, 800)     /* For a tile whose loads start only with it. */ \
+  X(stream_split, 539) \
+  X(stream_split_rate, 8) \
+  X(stream_mma_rate, 700)    /* These two are for the tiled loop. */ \
+  X(stream_issue_rate, 100)
 // clang-format on
 
 struct GpuModel {
@@ -59,6 +81,12 @@ struct GpuModel {
     return parts == 1 ? 0 : combining + static_cast<double>(sizes.outputs() * parts * 4) / combining_rate;
   }
 };
+
+// As SharedTile lays out one operand of the tiled main loops.
+inline int64_t sharedTileBytes(DataType dtype, bool k_major, int64_t positions, int64_t depth) {
+  const int64_t padding = (sizeOf(dtype) == 4 && k_major) || sizeOf(dtype) == 8 ? 4 : 8;
+  return (k_major ? positions * (depth + padding) : depth * (positions + padding)) * sizeOf(dtype);
+}
 
 // The counts of parts that are worth ranking: 1, and some that fill `slots` once or less.
 inline std::vector<int64_t> partCounts(const MatmulSizes& sizes, int64_t tiles, int64_t slots, int64_t steps) {

@@ -1,19 +1,39 @@
 #include "braze/scheduler/matmul/staging.h"
 
 #include "braze/base/containers.h"
+#include "braze/passes/passes.h"
 
 namespace braze {
 
+Expr* translateInPlace(Expr& matmul) {
+  Expr* mma = &matmul;
+  if (matmul.is<MmaOp>()) return mma;
+  TensorView* output = matmul.output();
+  const std::vector<TensorView*> boundary = matmul.inputs();
+  translateToMma(matchMatmul(matmul).value());
+  for (Expr* added : exprsBetween(boundary, {output})) {
+    if (added->output() != output) assignStorage(added->output());
+    if (added->is<MmaOp>()) mma = added;
+  }
+  return mma;
+}
+
 void stageOperand(Expr& matmul, const MatmulAxes& axes, int operand, bool aligned, const Target& target,
                   Schedule& schedule) {
-  TensorView* tensor = matmul.input(operand);
   const auto positions = [&](const MatmulDims& dims) {
     return mapped(dims, [&](const MatmulDim& dim) { return dim.operand_axes[operand]; });
   };
   const Axes free = positions(axes.free[operand]);
-  const Axes k = positions(axes.k);
+
   // A free axis that is innermost stays so, which makes the copy a plain one.
-  const bool k_major = free.empty() || tensor->storage.strides[free.back()] != 1;
+  const bool k_major = free.empty() || matmul.input(operand)->storage.strides[free.back()] != 1;
+  stageOperand(matmul, operand, {free, positions(axes.k), k_major}, aligned, target, schedule);
+}
+
+void stageOperand(Expr& matmul, int operand, const OperandAxes& axes, bool aligned, const Target& target,
+                  Schedule& schedule) {
+  TensorView* tensor = matmul.input(operand);
+  const auto& [free, k, k_major] = axes;
   const Axes inner = k_major ? k : free;
   const Axes outer = concatenated(otherAxes(tensor->rank(), concatenated(free, k)), k_major ? free : k);
   Strides strides = denseStrides(tensor->shape(), concatenated(outer, inner));

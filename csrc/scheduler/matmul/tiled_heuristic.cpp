@@ -47,11 +47,8 @@ class Candidate {
   int64_t element() const { return sizeOf(sizes_.dtype); }
   bool waitsEachStep() const { return passesRegisters(*sides_[0].first) || passesRegisters(*sides_[1].first); }
 
-  // As SharedTile lays it out.
   int64_t tileBytes(const MatmulSizes::Side& side, int64_t tile) const {
-    const int64_t padding = (element() == 4 && side.k_major) || element() == 8 ? 4 : 8;
-    return side.operands * (side.k_major ? tile * (params_.tile_k + padding) : params_.tile_k * (tile + padding)) *
-           element();
+    return side.operands * sharedTileBytes(sizes_.dtype, side.k_major, tile, params_.tile_k);
   }
 
   int64_t sumRegisters() const {

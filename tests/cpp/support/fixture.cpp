@@ -71,6 +71,13 @@ Tensor Fixture::tensorOf(const Shape& sizes, const Values& values, DataType dtyp
   return place(Tensor::fromValues(sizes, values, dtype));
 }
 
+void Fixture::takeMatmulCandidate(size_t rank) { decide_ = takingRank("tile", rank); }
+
+void Fixture::streamEveryChain(size_t rank) {
+  enable(EnableOption::FuseMatmul);
+  decide_ = takingName("chain", "fused", takingRank("stream", rank));
+}
+
 Outcome Fixture::runOwnPlan(const Fusion& fusion, Arguments inputs) const {
   const bool on_shim = backend_ == Backend::Shim;
   RunOptions options = options_;
@@ -78,7 +85,7 @@ Outcome Fixture::runOwnPlan(const Fusion& fusion, Arguments inputs) const {
   if (options.seed) shim::showAsOnGpu(*options.seed);
   Target target{{options.enable, options.disable, Options::current().dump},
                 [&](Device device) { return on_shim && device.isCuda() ? shim_gpu_ : infoOf(device); },
-                matmul_candidate_ != 0 ? takingRank("tile", matmul_candidate_) : nullptr};
+                decide_};
   if (on_shim) target.options.disable.set(DisableOption::Wgmma);
   const CallInputs call(fusion, inputs, options);
   const Executable executable(makePlan(fusion, SignatureReader(fusion).read(call, options), target),
@@ -94,7 +101,7 @@ Outcome Fixture::runOwnPlan(const Fusion& fusion, Arguments inputs) const {
 }
 
 Outcome Fixture::run(FusionDefinition& fusion, const Arguments& inputs) {
-  if (backend_ == Backend::Shim || matmul_candidate_ != 0) return runOwnPlan(*fusion.fusion(), inputs);
+  if (backend_ == Backend::Shim || decide_) return runOwnPlan(*fusion.fusion(), inputs);
   return {fusion.execute(inputs, options_), *fusion.executorCache().getMostRecentKernelRuntime()};
 }
 

@@ -10,6 +10,7 @@
 
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
+#include "braze/base/target.h"
 #include "braze/braze.h"
 #include "support/text.h"
 
@@ -79,7 +80,9 @@ class Fixture : public testing::Test {
   }
   RunOptions& options() { return options_; }
   // Past the end of the ranking, the last is taken.
-  void takeMatmulCandidate(size_t rank) { matmul_candidate_ = rank; }
+  void takeMatmulCandidate(size_t rank);
+  // Streams every chain that can be, whatever the estimates say.
+  void streamEveryChain(size_t rank = 0);
   // What the shim plans for.
   DeviceInfo& shimGpu() { return shim_gpu_; }
 
@@ -97,7 +100,7 @@ class Fixture : public testing::Test {
   // For what FusionExecutorCache gives no say in.
   Outcome runOwnPlan(const Fusion& fusion, Arguments inputs) const;
 
-  size_t matmul_candidate_ = 0;
+  std::function<size_t(const Decision&)> decide_;
   Backend backend_;
   RunOptions options_;
   DeviceInfo shim_gpu_ = DeviceInfo::h100();

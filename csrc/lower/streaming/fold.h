@@ -1,0 +1,60 @@
+// The generated functions through which a streaming main loop folds each chunk of an inner product.
+#pragma once
+
+#include "braze/lower/matmul/lowering.h"
+#include "braze/lower/reduction_emitter.h"
+
+namespace braze {
+
+class FoldLowering {
+ public:
+  // Adds the functions. While this lives, `lowering` has the outer product's outputs, and its epilogue sees the rows'
+  // results.
+  FoldLowering(const StreamingKernel& kernel, MatmulLowering& lowering, int64_t lanes);
+  FoldLowering(const FoldLowering&) = delete;
+  FoldLowering& operator=(const FoldLowering&) = delete;
+
+ private:
+  using Value = kir::Value;
+  enum class Phase : uint8_t { Score, Weigh, Conclude };
+
+  void addStart();
+  void addBand();
+  void addScore();
+  void addWeigh();
+  void addConclude();
+
+  Point chunkPoint();
+  // The use whose value the main loop gets for the outer product's operand.
+  int weightsUse() const;
+  Value masked(const Value& value, const Point& point, double outside);
+  bool isWeighted(int stage) const { return chain_.softmax && chain_.softmax->find(stage) != nullptr; }
+  std::string stateOf(int stage, std::string_view states) const;
+
+  std::optional<Value> provide(int use, const Point& point);
+  Value resultOf(int stage, const Point& point);
+  Value corrected(Value total, const OnlineSoftmax::WeightedSum& sum, const Point& point);
+
+  const StreamingKernel& kernel_;
+  const Chain& chain_;
+  const IterationSpace& space_;
+  MatmulLowering& lowering_;
+  KernelBuilder& builder_;
+  Emitter& emitter_;
+  int64_t lanes_;
+  DataType sum_type_;
+  // The reductions that have a state. The softmax's maximum is the main loop's own.
+  std::vector<int> carried_;
+  Phase phase_ = Phase::Score;
+  // Whether the function is for chunks that cross the end of the axis or the edge of the band.
+  bool at_edge_ = false;
+};
+
+// Each is in the file of its main loop's name.
+
+kir::Kernel lowerStreaming(const StreamingKernel& kernel, const HopperStreamingParams& params, Device device,
+                           const DeviceInfo& info);
+kir::Kernel lowerStreaming(const StreamingKernel& kernel, const TiledStreamingParams& params, Device device,
+                           const DeviceInfo& info);
+
+}  // namespace braze

@@ -1,0 +1,143 @@
+#include "braze/scheduler/streaming/ranking.h"
+
+#include "braze/analysis/operand_matrix.h"
+#include "braze/analysis/reduction_state.h"
+#include "braze/base/containers.h"
+#include "braze/scheduler/cost.h"
+#include "braze/scheduler/matmul/gpu_model.h"
+
+namespace braze {
+namespace {
+
+MatmulSizes::Side sideOf(const IterationSpace& space, const std::vector<Chain::Operand>& operands,
+                         const std::vector<int>& free, const std::vector<int>& k) {
+  MatmulSizes::Side side{space.extentOf(free), std::ssize(operands)};
+  if (operands.empty()) return side;
+  const std::vector<bool> reached =
+      space.reachedFrom(mapped(operands, [](const auto& operand) { return operand.use; }));
+  int64_t largest = 0;
+  for (int id = 0; id < std::ssize(reached); ++id) {
+    const Use& use = space.uses[id];
+    if (!reached[id] || space.beneathViews(id) != id) continue;
+    if (use.kind != Use::Kind::Load) {
+      side.prologue_work += std::max(workOf(use), 0.1) / real(side.operands);
+      continue;
+    }
+    const int64_t bytes = std::min(use.tensor->bytes(), space.extentOf(use.variables) * sizeOf(use.tensor->dtype()));
+    side.bytes += bytes;
+    if (bytes <= largest) continue;
+    largest = bytes;
+    side.element_bytes = sizeOf(use.tensor->dtype());
+    side.k_major =
+        free.empty() || space.strideOf(use.offset, k.back()) == 1 || space.strideOf(use.offset, free.back()) != 1;
+  }
+  if (side.prologue_work > 0) return side;
+  const auto layouts =
+      mapped(operands, [&](const auto& operand) { return operandMatrixOf(space, operand.use, free, k); });
+  side.aligned = allOf(layouts, [&](const std::optional<OperandMatrix>& layout) {
+    return layout && layout->isAligned() && layout->k_major == layouts[0]->k_major;
+  });
+  if (side.aligned) side.k_major = layouts[0]->k_major;
+  return side;
+}
+
+// The mean width of the band over some rows, as a share of the row.
+double shareOf(const IterationSpace& space, const Chain& chain) {
+  constexpr int64_t kSamples = 8;
+  const int64_t length = space.extentOf(chain.streamed);
+  int64_t total = 0;
+  for (int64_t sample = 0; sample < kSamples; ++sample) {
+    const auto at = [&](const Index& bound) {
+      return space.indices.evaluate(
+          bound, [&](int variable) { return space.extents[variable] * (2 * sample + 1) / (2 * kSamples); });
+    };
+    int64_t first = 0;
+    int64_t end = length;
+    for (const Index& bound : chain.band.firsts) first = std::max(first, at(bound));
+    for (const Index& bound : chain.band.ends) end = std::min(end, at(bound));
+    total += std::max<int64_t>(0, end - first);
+  }
+  return real(total) / real(kSamples * length);
+}
+
+void addFoldCosts(const IterationSpace& space, const Chain& chain, bool on_gpu, ChainSizes& sizes) {
+  std::vector<int> roots = mapped(chain.chunk_stores, [](const Store& store) { return store.use; });
+  for (const Store& store : chain.chunk_stores) {
+    sizes.fold_work += on_gpu ? 24 : 2;
+    sizes.fold_bytes += sizeOf(store.tensor->dtype());
+  }
+  for (const int id : chain.reductions) {
+    const int64_t fields = std::ssize(stateOf(*space.stages[id].expr));
+    const bool online = chain.softmax && chain.softmax->find(id) != nullptr;
+    sizes.state_words += fields;
+    sizes.fold_work += online ? 1 : real(fields * fields * fields + 1);
+    roots.push_back(space.stages[id].operands[0]);
+  }
+  if (chain.outer) roots.push_back(chain.weights.use);
+  const std::vector<bool> reached =
+      space.reachedFrom(roots, mapped(chain.band.decided, [](auto entry) { return entry.first; }));
+  for (int id = 0; id < std::ssize(reached); ++id) {
+    const Use& use = space.uses[id];
+    const bool by_row = (use.variables & variableSetOf(chain.rows)) != 0;
+    if (!reached[id] || space.beneathViews(id) != id || (use.variables & variableSetOf(chain.streamed)) == 0) continue;
+    if (use.kind == Use::Kind::Load) {
+      sizes.loaded_words += (by_row ? 2 : 1) * 4 * std::max<int64_t>(sizeOf(use.tensor->dtype()), 2);
+      sizes.fold_bytes += by_row ? sizeOf(use.tensor->dtype()) : 0;
+    }
+    const Expr* expr = space.computationOf(id);
+    if (use.kind == Use::Kind::Stage || (expr != nullptr && expr->is<CastOp>())) continue;
+    const bool divides = expr != nullptr && (expr->is(ElementwiseKind::div) || expr->is(ElementwiseKind::truediv));
+    const bool special = expr != nullptr && expr->is<ElementwiseOp>() && workOf(use) > 1 && !divides;
+    const double work = divides ? 1 : special && on_gpu && is16BitFloat(sizes.dtype) ? 2 : workOf(use);
+    sizes.fold_work += work * (by_row || !on_gpu ? 1 : 0.5);
+    sizes.special_work += special ? 1 : 0;
+  }
+  sizes.fold_work += chain.outer ? 1 : 0;
+}
+
+}  // namespace
+
+ChainSizes chainSizesOf(const Problem& problem, const Chain& chain) {
+  const IterationSpace& space = problem.space();
+  ChainSizes sizes{sideOf(space, {chain.row_operand}, chain.rows, chain.depth),
+                   sideOf(space, chain.keys, chain.streamed, chain.depth),
+                   sideOf(space, chain.outer ? std::vector{chain.values} : std::vector<Chain::Operand>(), chain.columns,
+                          chain.streamed),
+                   space.extentOf(chain.batch),
+                   space.extentOf(chain.depth),
+                   space.stages[0].pattern->operand_type};
+  // A mul-sum keeps its precision.
+  sizes.tf32 = problem.target->options.has(EnableOption::Tf32) &&
+               !anyOf(space.stages, [](const Stage& stage) { return stage.expr->is<MmaOp>(); });
+  sizes.softmax = chain.softmax.has_value();
+  sizes.banded = !chain.band.isWhole();
+  sizes.checks_indices = !space.indirections.empty();
+  sizes.band_share = shareOf(space, chain);
+  addFoldCosts(space, chain, problem.device.isCuda(), sizes);
+  for (const Use& use : space.uses) {
+    if ((use.variables & variableSetOf(chain.columns)) != 0 && (use.variables & variableSetOf(chain.streamed)) == 0)
+      sizes.epilogue_work += std::min(workOf(use), 4.0);
+  }
+  sizes.bytes = bytesOf(problem);
+  return sizes;
+}
+
+std::vector<StreamingParams> rankStreamingParams(const Problem& problem, const Chain& chain) {
+  const ChainSizes sizes = chainSizesOf(problem, chain);
+  const DeviceInfo& device = problem.device;
+  std::vector<StreamingParams> candidates =
+      device.isCuda() ? listTiledStreams(sizes, device, {}) : std::vector<StreamingParams>();
+  if (device.compute_capability == 90 && is16BitFloat(sizes.dtype) &&
+      !problem.target->options.has(DisableOption::Wgmma))
+    append(candidates, listHopperStreams(sizes, device, {}));
+  std::stable_sort(candidates.begin(), candidates.end(), [](const StreamingParams& a, const StreamingParams& b) {
+    return a.estimated_microseconds < b.estimated_microseconds;
+  });
+  return candidates;
+}
+
+double streamingMicrosecondsOf(const Problem& problem) {
+  return rankStreamingParams(problem, std::get<Chain>(Chain::of(problem.space())))[0].estimated_microseconds;
+}
+
+}  // namespace braze
