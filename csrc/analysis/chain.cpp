@@ -23,7 +23,7 @@ class Finder {
   Finder(const IterationSpace& space, Chain& chain) : space_(space), chain_(chain) {}
 
   Refusal run() {
-    for (const auto step : {&Finder::sortStages, &Finder::findOperands, &Finder::findSoftmax, &Finder::sortStores}) {
+    for (const auto step : {&Finder::sortStages, &Finder::findOperands, &Finder::findFolds}) {
       if (Refusal refusal = (this->*step)(); !refusal.empty()) return refusal;
     }
     findAxes();
@@ -206,6 +206,41 @@ class Finder {
     }
     chain_.columns = space_.variablesIn(columns);
     return {};
+  }
+
+  Refusal findFolds() {
+    Chain unfolded = chain_;
+    Refusal refusal = findSoftmax();
+    if (refusal.empty()) refusal = sortStores();
+    if (refusal.empty() || chain_.outer || chain_.inner.size() > 1) return refusal;
+    chain_ = std::move(unfolded);
+    chain_.tile_stores = space_.stores;
+    for (const int id : chain_.reductions) chain_.passes = std::max(chain_.passes, chain_.passOf(space_, id) + 1);
+    findKept();
+    return chain_.kept < 0 ? refusal : "";
+  }
+
+  // Of the uses that stand between the product and every later pass, the one that leaves those least to compute.
+  void findKept() {
+    std::vector<int> roots = mapped(space_.stores, [](const Store& store) { return store.use; });
+    for (const int id : chain_.reductions) {
+      if (chain_.passOf(space_, id) > 0) roots.push_back(space_.stages[id].operands[0]);
+    }
+    int64_t least = INT64_MAX;
+    for (int id = 0; id < std::ssize(space_.uses); ++id) {
+      const Use& use = useAt(id);
+      if (use.stages != 1 || use.variables != space_.variables || !use.conditions.empty() ||
+          computeType(use.tensor->dtype()) != DataType::Float)
+        continue;
+      const std::vector<bool> reached = space_.reachedFrom(roots, {id});
+      int64_t count = 0;
+      for (int other = 0; other < std::ssize(reached); ++other) {
+        const bool is_product = useAt(other).kind == Use::Kind::Stage && useAt(other).stages == 1;
+        if (reached[other] && other != id) count += is_product ? std::ssize(reached) : 1;
+      }
+      if (count < least) chain_.kept = id;
+      least = std::min(least, count);
+    }
   }
 
   // What an operand really varies with: along an expanded axis it does not.

@@ -56,6 +56,14 @@ struct Chain {
   std::optional<OnlineSoftmax> softmax;
   Band band;
 
+  // If not 0, the chain cannot be folded as it goes, and has no outer product. Whole rows must then be kept, for this
+  // many passes of reductions and one for the outputs. After the first, all that is needed of the product is `kept`.
+  int passes = 0;
+  int kept = -1;
+  int passOf(const IterationSpace& space, int reduction) const {
+    return std::max(space.stages[reduction].level - 1, 0);
+  }
+
   // Variables. The inner products are [batch, rows, streamed] and sum over `depth`. The outer one is
   // [batch, rows, columns] and sums over `streamed`.
   std::vector<int> batch;

@@ -95,7 +95,7 @@ struct MatmulKernel {
 // A kernel that streams a chain.
 struct StreamingKernel {
   // The outer product, whose K is the streamed axis. Its rows' operand stands for that of the inner products. Without
-  // an outer product it has no columns.
+  // an outer product it has no columns. For a chain of several passes it is the inner product.
   MatmulKernel outer;
   MatmulKernel::Side keys;
   Chain chain;

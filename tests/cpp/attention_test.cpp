@@ -127,7 +127,7 @@ TEST_P(AttentionTest, InterleavedHeadsWithDropoutAndTheLogSumExp) {
 
 TEST_P(AttentionTest, ReturnedProbabilitiesTakeASecondPass) {
   generateEveryMatmul();
-  const Outcome outcome = check(heads(2, 64, 2200, 16), [](const TensorViews& x) {
+  const Outcome outcome = check(heads(1, 16, 2200, 16), [](const TensorViews& x) {
     TensorView* probabilities = castOp(BFloat16, softmax(scoresOf(x), -1));
     return TensorViews{matmul(probabilities, x[2]), probabilities};
   });

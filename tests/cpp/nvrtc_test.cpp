@@ -54,6 +54,7 @@ std::vector<Workload> streamingWorkloads() {
 
 std::vector<Workload> matmulWorkloads() {
   const Shape square{4096, 4096};
+  const Shape heads{64, 2048, 128};
   return {
       {"TT", {square, square}, OUTPUTS(matmul(x[0], x[1])), Matmul},
       {"TN", {square, square}, OUTPUTS(matmul(x[0], transpose(x[1]))), Matmul},
@@ -67,7 +68,16 @@ std::vector<Workload> matmulWorkloads() {
        Matmul},
       {"few rows", {{16, 4096}, {11'008, 4096}}, OUTPUTS(linear(x[0], x[1])), Matmul},
       {"long k", {{128, 16'384}, {16'384, 128}}, OUTPUTS(matmul(x[0], x[1])), Matmul},
-      {"ragged batches", {{12, 504, 248}, {12, 248, 136}}, OUTPUTS(relu(matmul(x[0], x[1]))), Matmul}};
+      {"ragged batches", {{12, 504, 248}, {12, 248, 136}}, OUTPUTS(relu(matmul(x[0], x[1]))), Matmul},
+      {"back to back",
+       {{65'536, 64}, {64, 4096}, {4096, 64}},
+       OUTPUTS(matmul(narrow(relu(matmul(x[0], x[1]))), x[2])),
+       Streaming},
+      {"nearest", {{65'536, 128}, {4000, 128}, {4000}}, OUTPUTS(min(sub(x[2], linear(x[0], x[1])), {1})), Streaming},
+      {"attention",
+       {heads, heads, heads},
+       OUTPUTS(matmul(narrow(softmax(matmul(x[0], transpose(x[1])), -1)), x[2])),
+       Streaming}};
 }
 
 template <typename Case>

@@ -120,6 +120,20 @@ TEST_P(StreamingTest, CrossEntropyChecksItsTargets) {
       {"gather", "300"}));
 }
 
+TEST_P(StreamingTest, ANormalisationOfRowsThatFitATileOrACluster) {
+  if (backend() != Backend::Cuda) GTEST_SKIP() << "it takes the Hopper main loop";
+  for (const int64_t width : {40, 256, 768, 1001}) {
+    const Tensors inputs{randn({width < 300 ? 300 : 11'000, 24}, BFloat16), weights({width, 24}),
+                         randn({width}, BFloat16), randn({width < 300 ? 300 : 11'000, width}, BFloat16)};
+    checkAs(Streaming, inputs, [](const TensorViews& x) {
+      TensorView* hidden = like(x[0], add(linear(x[0], x[1], x[2]), x[3]));
+      return TensorViews{like(x[0], layerNorm(hidden, 1, x[2], x[2])), hidden, mean(hidden, {1})};
+    });
+  }
+  checkAs(Streaming, {randn({3, 200, 64}, Half), weights({3, 64, 500}, Half)},
+          OUTPUTS(softmax(matmul(x[0], x[1]), -1)));
+}
+
 TEST_P(StreamingTest, AnOptionKeepsTheTwoMatmulsApart) {
   generateEveryMatmul();
   disable(DisableOption::B2bGemm);

@@ -69,15 +69,21 @@ BRAZE_INLINE void awaitPreviousKernel() {
 BRAZE_INLINE void arriveInCluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 BRAZE_INLINE void awaitCluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// A barrier that orders shared memory. Where PTX can, it leaves global memory out, which saves waiting for earlier
-// stores.
-BRAZE_INLINE void syncCluster() {
+// Order shared memory around a signal between the blocks of a cluster. Where PTX can, they leave global memory out,
+// which saves waiting for earlier stores.
 #if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
-  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
-  arriveInCluster();
+BRAZE_INLINE void releaseToCluster() { asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory"); }
+BRAZE_INLINE void acquireFromCluster() {
+  asm volatile("fence.acquire.sync_restrict::shared::cluster.cluster;" ::: "memory");
+}
 #else
-  asm volatile("barrier.cluster.arrive;" ::: "memory");
+BRAZE_INLINE void releaseToCluster() { asm volatile("fence.acq_rel.cluster;" ::: "memory"); }
+BRAZE_INLINE void acquireFromCluster() { releaseToCluster(); }
 #endif
+
+BRAZE_INLINE void syncCluster() {
+  releaseToCluster();
+  arriveInCluster();
   awaitCluster();
 }
 

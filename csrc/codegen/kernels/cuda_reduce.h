@@ -123,9 +123,10 @@ BRAZE_INLINE const S* publishToCluster(const S& state, void* slot) {
   return static_cast<const S*>(slot);
 }
 
-template <typename Reducer, int kBlocks, typename S>
+// Unless a warp's lanes all name the same slot, each reads every block's.
+template <typename Reducer, int kBlocks, bool kSameSlot = true, typename S>
 BRAZE_INLINE S collectFromCluster(const S* slot) {
-  if constexpr ((kBlocks & (kBlocks - 1)) == 0)
+  if constexpr (kSameSlot && (kBlocks & (kBlocks - 1)) == 0)
     return mergeInWarp<Reducer, 1, kBlocks>(*inBlock(slot, threadNumber() % kBlocks));
   S parts[kBlocks];
   BRAZE_UNROLL

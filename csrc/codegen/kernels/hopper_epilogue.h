@@ -12,7 +12,10 @@ inline constexpr int kStagingBuffer = 16 * 128;
 struct WarpStaging {
   uint8* memory;
   uint32 buffers_used = 0;
+  // With the other blocks of a cluster that shares rows.
+  uint32 exchanges = 0;
 };
+inline constexpr int kExchangeBarriers = 16;
 
 // A warp holds 16 rows of each of kSlabs slabs, and kColumns columns, of each product. It works in chunks of 64
 // columns. A Row is what a kernel with reductions knows of each of a thread's two rows.
@@ -35,8 +38,8 @@ class HopperEpilogue {
   }();
 
   BRAZE_INLINE HopperEpilogue(const typename Kernel::Arguments& args, Context& context, WarpStaging& staging, int batch,
-                              int row, int column)
-      : args_(args), context_(context), staging_(staging), batch_(batch), row_(row), column_(column) {}
+                              int row, int column, Row* rows = nullptr)
+      : args_(args), context_(context), staging_(staging), batch_(batch), row_(row), column_(column), rows_(rows) {}
 
   // Starts the loads that a chunk's epilogue needs.
   template <int kChunk>
@@ -46,7 +49,7 @@ class HopperEpilogue {
 
   // Takes the first kAhead chunks, prepared. Each further chunk's loads run under the work on those before it.
   template <int kChunk = 0, typename Prepared, typename... Later>
-  BRAZE_INLINE void finish(const Sums& sums, const Prepared& prepared, const Later&... later) {
+  BRAZE_INLINE void finish(Sums& sums, const Prepared& prepared, const Later&... later) {
     if constexpr (kChunk + kAhead < kChunks && kAhead == 1 && !kCrowded) {
       const auto next = prepare<kChunk + 1>();
       finishChunk<kChunk>(prepared, sums, upTo<kProducts>());
@@ -62,12 +65,10 @@ class HopperEpilogue {
   }
 
   // For a main loop that starts no loads early.
-  BRAZE_INLINE void run(const Sums& sums) {
+  BRAZE_INLINE void run(Sums& sums) {
     [&]<int... kChunk>(Sequence<kChunk...>) { finish(sums, prepare<kChunk>()...); }
     (upTo<kAhead>());
   }
-
-  const Row* rows = nullptr;
 
  private:
   static constexpr bool kCrowded = sizeof(Sums) > 128 * 4;
@@ -80,9 +81,9 @@ class HopperEpilogue {
   BRAZE_INLINE auto preparePair(int chunk, int pair) const {
     const int lane = threadNumber() % 32;
     const int row = rowOf(chunk) + lane / 4 + pair % 2 * 8;
-    const int position = uint32(columnOf(chunk)) / 2 + pair / 2 * 4 + lane % 4;
+    const int position = (columnOf(chunk) >> 1) + lane % 4 + pair / 2 * 4;
     const int last_row = int(args_.rows) - 1;
-    const int last_position = (int(args_.columns) - 1) / 2;
+    const int last_position = Kernel::kWholeTiles ? position : (int(args_.columns) - 1) / 2;
     return Kernel::prepare(args_, context_, batch_, smaller(row, last_row), smaller(position, last_position),
                            row <= last_row && position <= last_position);
   }
@@ -100,15 +101,22 @@ class HopperEpilogue {
   }
 
   template <int kChunk, typename Prepared, int... kProduct>
-  BRAZE_INLINE void finishChunk(const Prepared& prepared, const Sums& sums, Sequence<kProduct...> /*products*/) {
+  BRAZE_INLINE void finishChunk(const Prepared& prepared, Sums& sums, Sequence<kProduct...> /*products*/) {
     const auto compute = [&](int pair) {
       if constexpr (requires { sizeof(Row); }) {
-        return prepared.items[pair](pairOf<kChunk, kProduct>(sums, pair)..., rows[pair % 2]);
+        return prepared.items[pair](pairOf<kChunk, kProduct>(sums, pair)..., rows_[pair % 2]);
       } else {
         return prepared.items[pair](pairOf<kChunk, kProduct>(sums, pair)...);
       }
     };
-    if constexpr (kCrowded && Kernel::kStagedOutputs == 1 && Kernel::kStoresByTma) {
+    if constexpr (requires { Kernel::kReplacesSums; }) {
+      BRAZE_UNROLL
+      for (int pair = 0; pair < kPairs; ++pair) {
+        const Vec<float, 2> kept = compute(pair);
+        float* place = sums[0] + (kChunk * kPairs + pair) * 2;
+        place[0] = kept[0], place[1] = kept[1];
+      }
+    } else if constexpr (kCrowded && Kernel::kStagedOutputs == 1 && Kernel::kStoresByTma) {
       // No registers are left to hold a chunk's results, so each is staged as it is made.
       storeByTma([&](int pair) { return compute(pair).items[0]; }, 0, kChunk);
     } else {
@@ -187,6 +195,7 @@ class HopperEpilogue {
   int batch_;
   int row_;
   int column_;
+  Row* rows_;
 };
 
 }  // namespace braze::math

@@ -80,10 +80,14 @@ class HopperConsumer {
         ring_.skip(tile.steps);
       } else {
         if (kTakesTurns) namedSync(kTurnBarrier + consumer, 256);
-        using Epilogue = HopperEpilogue<Kernel, kSlabs, columns.kNumber>;
-        Epilogue epilogue(args_, context_, staging_, tile.batch, tile.row + 64 * firstSlab() + 16 * (warp_ % 4),
-                          tile.column);
-        typename Epilogue::Sums sums;
+        auto epilogue =
+            epilogueOf<columns.kNumber>(tile.batch, tile.row + 64 * firstSlab() + 16 * (warp_ % 4), tile.column);
+        typename decltype(epilogue)::Sums sums;
+        // Otherwise the assembler keeps the last tile's sums alive beside what the passes replace them with.
+        BRAZE_UNROLL
+        for (float& sum : sums[0]) {
+          if constexpr (Kernel::kRowPasses > 0) sum = 0;
+        }
         step_ = 0;
         runTile(epilogue, sums, tile.steps);
       }
@@ -101,6 +105,15 @@ class HopperConsumer {
   static constexpr int kJoinBarrier = 3;
 
   BRAZE_INLINE int firstSlab() const { return Kernel::kPingPong ? 0 : warp_ / 4 * kSlabs; }
+
+  template <int kColumns>
+  BRAZE_INLINE auto epilogueOf(int batch, int row, int column) {
+    if constexpr (Kernel::kRowPasses > 0) {
+      return HopperRowEpilogue<Kernel, kColumns>(args_, context_, staging_, batch, row, column);
+    } else {
+      return HopperEpilogue<Kernel, kSlabs, kColumns>(args_, context_, staging_, batch, row, column);
+    }
+  }
 
   BRAZE_INLINE void releasePrevious() const { releaseBuffer<Kernel::kMulticast>(previous_empty_); }
 
@@ -197,8 +210,11 @@ BRAZE_INLINE void hopperMatmul(const typename Kernel::Arguments& args, Context& 
     barrierInit(own.empty(), Kernel::kMulticast * HopperConsumer<Kernel>::kConsumersPerTile);
   }
 
+  if constexpr (Kernel::kRowBlocks > 1) {
+    if (thread < kExchangeBarriers) barrierInit(ring.start + Kernel::kExchangeStart + 8 * thread, Kernel::kRowBlocks);
+  }
   constexpr bool kCrowded = HopperConsumer<Kernel>::kSums > 128;
-  const int warp = startBlock<Kernel::kMulticast>(args.maps);
+  const int warp = startBlock<Kernel::kMulticast * Kernel::kRowBlocks>(args.maps);
   if (warp < 4) {
     shrinkRegisters<kCrowded ? 24 : 40>();
     if (thread % 32 == 0) produce(args, tiles, ring, warp);
@@ -209,7 +225,7 @@ BRAZE_INLINE void hopperMatmul(const typename Kernel::Arguments& args, Context& 
     awaitPreviousKernel();
     HopperConsumer<Kernel>(args, context, ring, warp - 4, tiles.rank()).run(tiles);
   }
-  endBlock<HopperTiles<Kernel>::kCluster>();
+  endBlock<HopperTiles<Kernel>::kCluster * Kernel::kRowBlocks>();
 }
 
 }  // namespace braze::math

@@ -82,10 +82,9 @@ class StreamingConsumer {
       }
       fold.writeRows();
       if constexpr (Kernel::kOuter) {
-        HopperEpilogue<Kernel, 1, Kernel::kTileColumns, typename Fold::Row> epilogue(args_, context_, staging_,
-                                                                                     tile.batch, row, tile.column);
-        epilogue.rows = fold.rows;
-        epilogue.run(sums);
+        HopperEpilogue<Kernel, 1, Kernel::kTileColumns, typename Fold::Row>(args_, context_, staging_, tile.batch, row,
+                                                                            tile.column, fold.rows)
+            .run(sums);
       }
     });
     if constexpr (Kernel::kOuter) awaitStoreReads<0>();
@@ -257,7 +256,7 @@ class StreamingConsumer {
 template <typename Kernel>
 BRAZE_INLINE void hopperStreaming(const typename Kernel::Arguments& args, Context& context, int64 block) {
   constexpr int kConsumers = Kernel::kConsumers;
-    constexpr bool kShares = kConsumers * Kernel::kResidentBlocks > 1;
+  constexpr bool kShares = kConsumers * Kernel::kResidentBlocks > 1;
   const StreamingTiles<Kernel> tiles(args, uint32(block));
   const StreamingRings<Kernel> rings(sharedAddressOf(context.shared));
   const uint32 thread = threadNumber();

@@ -1,7 +1,7 @@
 // Which tiles a block of the Hopper matmul takes, and where its operands lie in shared memory.
 #pragma once
 
-#include "braze/codegen/kernels/hopper_epilogue.h"
+#include "braze/codegen/kernels/hopper_row_epilogue.h"
 
 namespace braze::math {
 
@@ -47,9 +47,9 @@ class HopperTiles {
   }
 
  private:
-  // Walks bands of 2048 rows, column by column, to stay in the L2 cache.
+  // Walks bands of 2048 rows, column by column, to stay in the L2 cache. Blocks that share rows take them together.
   BRAZE_INLINE Tile tileAt(uint32 index) const {
-    constexpr uint32 kBand = 2048 / (Kernel::kTileRows * Kernel::kMulticast);
+    constexpr uint32 kBand = Kernel::kRowBlocks > 1 ? 1 : 2048 / (Kernel::kTileRows * Kernel::kMulticast);
     const uint32 line = index / uint32(column_tiles_);
     const uint32 batch = line / uint32(row_tiles_);
     const uint32 first = (line - batch * row_tiles_) / kBand * kBand;

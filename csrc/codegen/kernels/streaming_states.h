@@ -30,16 +30,16 @@ BRAZE_INLINE Span spanOf(const typename Kernel::Arguments& args, int batch, int 
           int(end_inside / kChunk)};
 }
 
-// A weighted state is a sum of exp(x - maximum), and must follow the maximum as that grows.
+// In a stream, a tag of 1 marks a sum of exp(x - maximum), which must follow the maximum as that grows.
 struct NoStates {};
-template <typename Reducer, bool kWeighted, typename S, typename Rest>
+template <typename Reducer, int kTag, typename S, typename Rest>
 struct States {
   S state;
   Rest rest;
 };
 
-template <typename Reducer, bool kWeighted, typename S, typename Rest>
-BRAZE_INLINE States<Reducer, kWeighted, S, Rest> carrying(S state, Rest rest) {
+template <typename Reducer, int kTag, typename S, typename Rest>
+BRAZE_INLINE States<Reducer, kTag, S, Rest> carrying(S state, Rest rest) {
   return {state, rest};
 }
 
@@ -52,15 +52,15 @@ BRAZE_INLINE auto& stateAt(All& states) {
   }
 }
 
-// Calls function(reducer, Operand<whether weighted>, a state of each list) for every reduction.
+// Calls function(reducer, Operand<its tag>, a state of each list) for every reduction.
 template <typename Function, typename... Others>
 BRAZE_INLINE NoStates mapStates(Function /*function*/, NoStates /*states*/, Others... /*others*/) {
   return {};
 }
-template <typename Function, typename Reducer, bool kWeighted, typename S, typename Rest, typename... Others>
-BRAZE_INLINE auto mapStates(Function function, States<Reducer, kWeighted, S, Rest> states, Others... others) {
-  return carrying<Reducer, kWeighted>(function(Reducer{}, Operand<kWeighted>{}, states.state, others.state...),
-                                      mapStates(function, states.rest, others.rest...));
+template <typename Function, typename Reducer, int kTag, typename S, typename Rest, typename... Others>
+BRAZE_INLINE auto mapStates(Function function, States<Reducer, kTag, S, Rest> states, Others... others) {
+  return carrying<Reducer, kTag>(function(Reducer{}, Operand<kTag>{}, states.state, others.state...),
+                                 mapStates(function, states.rest, others.rest...));
 }
 
 template <typename All, typename T>

@@ -80,21 +80,23 @@ void HopperLowering::addBatchCoordinates() {
   builder.closeTo(0);
 }
 
-// The registers that a thread needs to hold one load for 16 rows and 64 columns.
-int64_t HopperLowering::wordsOf(const Use& load) const {
-  const auto varies = [&](const MatmulKernel::Side& side) {
-    return anyOf(side.variables, [&](int variable) { return (load.variables & variableBit(variable)) != 0; });
-  };
-  const int64_t bytes = sizeOf(load.tensor->dtype());
-  if (load.tensor->isScalar()) return 0;
-  return (varies(kernel.rows) ? 2 : 1) * (varies(kernel.columns) ? 8 * (bytes == 1 ? 2 : bytes / 2) : 1);
+int64_t HopperLowering::wordsOf(const std::vector<int>& loads) const {
+  int64_t words = 0;
+  for (const int id : loads) {
+    const Use& load = space.uses[id];
+    const auto varies = [&](const MatmulKernel::Side& side) {
+      return (load.variables & variableSetOf(side.variables)) != 0;
+    };
+    const int64_t bytes = sizeOf(load.tensor->dtype());
+    if (!load.tensor->isScalar())
+      words += (varies(kernel.rows) ? 2 : 1) * (varies(kernel.columns) ? 8 * (bytes == 1 ? 2 : bytes / 2) : 1);
+  }
+  return words;
 }
 
 void HopperLowering::addEpilogue(const std::vector<Store>& staged, const std::vector<Store>& direct) {
   const Epilogue epilogue = openEpilogue(direct);
-  int64_t words = 0;
-  for (const int use : epilogue.loads) words += wordsOf(space.uses[use]);
-  constant("kLoadedWords", words);
+  constant("kLoadedWords", wordsOf(epilogue.loads));
   const auto pairs =
       mapped(staged, [&](const Store& output) { return builder.splat(emitter.bitsOf(output.use, epilogue.point), 2); });
   builder.addReturn(format("listOf<Vec<bits16, 2>>({})", join(pairs)));
@@ -110,35 +112,45 @@ void HopperLowering::addOutputs(int64_t tile_columns) {
   constant("kStagedOutputs", std::ssize(staged));
   constant("kStoresByTma", by_tma ? 1 : 0);
   addEpilogue(staged, direct);
+  // An epilogue that touches no memory by itself need not be compiled both ways.
+  const bool has_addresses = anyOf(builder.kernel().arguments, [](const kir::Argument& argument) {
+    return std::holds_alternative<kir::Argument::Pointer>(argument.source);
+  });
+  constant("kWholeTiles", has_addresses && space.extentOf(kernel.columns.variables) % tile_columns == 0 ? 1 : 0);
 }
 
-kir::Kernel lowerMatmul(const MatmulKernel& kernel, const HopperParams& params, Device device, const DeviceInfo& info) {
+kir::Kernel HopperLowering::finishMatmul(const HopperParams& params, int row_passes, int64_t row_blocks) {
   constexpr int kThreads = 384;
-  HopperLowering lowering(kernel, device, info, "hopperMatmul");
-  lowering.builder.kernel().launch = {params.blocks, kThreads, static_cast<int>(params.multicast * params.split_k),
-                                      params.shared_bytes};
-  lowering.builder.kernel().resident_blocks = 1;
+  builder.kernel().launch = {params.blocks, kThreads, static_cast<int>(params.multicast * params.split_k * row_blocks),
+                             params.shared_bytes};
+  builder.kernel().resident_blocks = 1;
   // Blocks that share their columns each load half of the boxes, or half of each where their number is odd.
   const int64_t boxes = ceilDiv(params.tile_columns, 64) * std::ssize(kernel.columns.operands);
   const int64_t box_lines = std::min<int64_t>(params.tile_columns, boxes % params.multicast == 0 ? 64 : 32);
-  lowering.addOperandMaps(kernel.rows, 64, 64);
-  lowering.addOperandMaps(kernel.columns, box_lines, box_lines);
-  lowering.addOutputs(params.tile_columns);
-  lowering.addBatchCoordinates();
+  addOperandMaps(kernel.rows, 64, 64);
+  addOperandMaps(kernel.columns, box_lines, box_lines);
+  addOutputs(params.tile_columns);
+  addBatchCoordinates();
 
-  lowering.constant("kHalf", kernel.operand_type == DataType::Half ? 1 : 0);
-  lowering.constant("kRowsAlongK", kernel.rows.operands[0].k_major ? 1 : 0);
-  lowering.constant("kColumnsAlongK", kernel.columns.operands[0].k_major ? 1 : 0);
-  lowering.constant("kTileRows", params.tile_rows);
-  lowering.constant("kTileColumns", params.tile_columns);
-  lowering.constant("kPingPong", params.ping_pong ? 1 : 0);
-  lowering.constant("kBoxLines", box_lines);
-  lowering.constant("kHalfTail", params.half_tail ? 1 : 0);
-  lowering.constant("kMulticast", params.multicast);
-  lowering.constant("kSplitK", params.split_k);
-  lowering.constant("kPartsInMemory", kernel.params.parts > 1 ? 1 : 0);
-  lowering.constant("kStages", params.stages);
-  return std::move(lowering.builder.kernel());
+  constant("kHalf", kernel.operand_type == DataType::Half ? 1 : 0);
+  constant("kRowsAlongK", kernel.rows.operands[0].k_major ? 1 : 0);
+  constant("kColumnsAlongK", kernel.columns.operands[0].k_major ? 1 : 0);
+  constant("kTileRows", params.tile_rows);
+  constant("kTileColumns", params.tile_columns);
+  constant("kPingPong", params.ping_pong ? 1 : 0);
+  constant("kBoxLines", box_lines);
+  constant("kHalfTail", params.half_tail ? 1 : 0);
+  constant("kMulticast", params.multicast);
+  constant("kSplitK", params.split_k);
+  constant("kPartsInMemory", kernel.params.parts > 1 ? 1 : 0);
+  constant("kStages", params.stages);
+  constant("kRowPasses", row_passes);
+  constant("kRowBlocks", row_blocks);
+  return std::move(builder.kernel());
+}
+
+kir::Kernel lowerMatmul(const MatmulKernel& kernel, const HopperParams& params, Device device, const DeviceInfo& info) {
+  return HopperLowering(kernel, device, info, "hopperMatmul").finishMatmul(params, 0, 1);
 }
 
 }  // namespace braze

@@ -15,6 +15,11 @@ class HopperLowering : public MatmulLowering {
   void addOutputs(int64_t tile_columns);
   // Comes after the last map.
   void addBatchCoordinates();
+  // Does all that for hopperMatmul().
+  kir::Kernel finishMatmul(const HopperParams& params, int row_passes, int64_t row_blocks);
+
+  // The registers that a thread needs to hold these loads for 16 rows and 64 columns.
+  int64_t wordsOf(const std::vector<int>& loads) const;
 
  private:
   void addTensorMap(kir::TensorMapArgument map, Index batch_offset);
@@ -23,7 +28,7 @@ class HopperLowering : public MatmulLowering {
   std::optional<int64_t> pitchForTma(const Store& output) const;
   void addOutputMap(const Store& output);
   void addRowStart(const Store& output, size_t number);
-  int64_t wordsOf(const Use& load) const;
+
   void addEpilogue(const std::vector<Store>& staged, const std::vector<Store>& direct);
 
   // For each tensor map, its coordinate along the third axis.

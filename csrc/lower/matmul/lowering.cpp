@@ -71,15 +71,22 @@ Point MatmulLowering::openLoader(const std::string& name, const MatmulKernel::Si
                   {summedOf(side), "k", along_k ? lanes : 1}});
 }
 
-MatmulLowering::Epilogue MatmulLowering::openEpilogue(const std::vector<Store>& direct) {
-  builder.openFunction("prepare",
-                       "const Arguments& args, Context& context, Index batch, Index row, Index vector, Index valid");
+MatmulLowering::Epilogue MatmulLowering::openPair(std::string name, std::string_view tag,
+                                                  const std::vector<int>& roots) {
+  builder.openFunction(
+      std::move(name),
+      format("{}const Arguments& args, Context& context, Index batch, Index row, Index vector, Index valid", tag));
   const Point point = outputPoint(2);
-  std::vector<int> loads = loadAhead(mapped(stores, [](const Store& output) { return output.use; }), point);
+  std::vector<int> loads = loadAhead(roots, point);
   builder.openContinuation(productParameters(2));
-  const Index valid = emitter.indices().variable({"valid", kir::Type::index()}, 2);
-  for (const Store& output : direct) store(output, point, {valid - 1});
   return {point, std::move(loads)};
+}
+
+MatmulLowering::Epilogue MatmulLowering::openEpilogue(const std::vector<Store>& direct) {
+  Epilogue epilogue = openPair("prepare", "", mapped(stores, [](const Store& output) { return output.use; }));
+  const Index valid = emitter.indices().variable({"valid", kir::Type::index()}, 2);
+  for (const Store& output : direct) store(output, epilogue.point, {valid - 1});
+  return epilogue;
 }
 
 std::string MatmulLowering::productParameters(int64_t lanes) const {
@@ -101,7 +108,7 @@ void MatmulLowering::store(const Store& output, const Point& point, const std::v
 }
 
 std::vector<int> MatmulLowering::loadAhead(const std::vector<int>& roots, const Point& point) {
-  std::vector<int> loads = space.directLoadsOf(roots);
+  std::vector<int> loads = space.directLoadsOf(roots, given);
   for (const int use : loads) emitter.rawValueOf(use, point);
   return loads;
 }

@@ -38,6 +38,8 @@ class MatmulLowering {
   // Opens a GPU's epilogue, which loads what two neighbouring outputs need and returns the rest of the work, so that
   // the main loop can start the loads early. That rest writes `direct`, and is left open.
   Epilogue openEpilogue(const std::vector<Store>& direct);
+  // The same for any function of two neighbours. `tag` is its first parameters.
+  Epilogue openPair(std::string name, std::string_view tag, const std::vector<int>& roots);
 
   // The parameters through which an epilogue gets the sums.
   std::string productParameters(int64_t lanes) const;
@@ -62,6 +64,8 @@ class MatmulLowering {
   size_t products;
   std::string row_parameter;
   std::vector<Store> stores;
+  // Uses whose values it is handed, so that it need not load what they come from.
+  std::vector<int> given;
 };
 
 // For an operand that cp.async can copy, a function that gives a vector's address. For any other, one that starts a

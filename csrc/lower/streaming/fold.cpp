@@ -64,9 +64,9 @@ void FoldLowering::addStart() {
   for (auto stage = carried_.rbegin(); stage != carried_.rend(); ++stage) {
     ReductionEmitter reduction(space_.stages[*stage], builder_, emitter_);
     states = isWeighted(*stage)
-                 ? format("carrying<Sum, true>(stateOf({}), {})",
+                 ? format("carrying<Sum, 1>(stateOf({}), {})",
                           builder_.splat(KernelBuilder::literal(0, sum_type_), lanes), states)
-                 : format("carrying<{}, false>({}, {})", reduction.reducer(), reduction.identity(lanes), states);
+                 : format("carrying<{}, 0>({}, {})", reduction.reducer(), reduction.identity(lanes), states);
   }
   builder_.addReturn(states);
   builder_.closeTo(0);

@@ -54,6 +54,8 @@ class FoldLowering {
 
 kir::Kernel lowerStreaming(const StreamingKernel& kernel, const HopperStreamingParams& params, Device device,
                            const DeviceInfo& info);
+kir::Kernel lowerStreaming(const StreamingKernel& kernel, const RowEpilogueParams& params, Device device,
+                           const DeviceInfo& info);
 kir::Kernel lowerStreaming(const StreamingKernel& kernel, const TiledStreamingParams& params, Device device,
                            const DeviceInfo& info);
 

@@ -1,6 +1,8 @@
 // The model that ranks the ways in which a GPU can run a matmul.
 #pragma once
 
+#include <optional>
+
 #include "braze/base/shape.h"
 #include "braze/scheduler/matmul/params.h"
 
@@ -42,6 +44,8 @@ namespace braze {
   X(shifting, 1.82)          /* Instructions for each element of a misaligned operand. */ \
   X(tiled_store, 20.2) \
   X(dots_launch, 1350) \
+  X(row_work, 1)             /* For each instruction of a normalisation in an epilogue. */ \
+  X(row_exchange, 600) \
   X(stream_launch, 1800)     /* The rest are for chains. */ \
   X(stream_rate, 2200)       /* Products. */ \
   X(stream_narrowest, 40)    /* The columns that a narrower outer product costs. */ \
@@ -82,6 +86,16 @@ struct GpuModel {
   }
 };
 
+// A cluster does not span two of the chip's partitions, so large ones cannot use every multiprocessor.
+inline int64_t clusteredProcessors(const DeviceInfo& device, int64_t cluster) {
+  const int64_t percent = cluster <= 2                   ? 100
+                          : cluster == 4 || cluster == 8 ? 91
+                          : cluster == 3                 ? 89
+                          : cluster == 5                 ? 84
+                                                         : 80;
+  return std::max<int64_t>(device.processors * percent / 100 / cluster, 1) * cluster;
+}
+
 // As SharedTile lays out one operand of the tiled main loops.
 inline int64_t sharedTileBytes(DataType dtype, bool k_major, int64_t positions, int64_t depth) {
   const int64_t padding = (sizeOf(dtype) == 4 && k_major) || sizeOf(dtype) == 8 ? 4 : 8;
@@ -100,6 +114,9 @@ inline std::vector<int64_t> partCounts(const MatmulSizes& sizes, int64_t tiles, 
 // Each candidate is valid for these sizes, and has its estimate. The list does not depend on the model's constants.
 std::vector<MatmulParams> listHopperCandidates(const MatmulSizes& sizes, const DeviceInfo& device,
                                                const GpuModel& model);
+// One shape, unswapped and with whole tiles, if it is legal.
+std::optional<MatmulParams> hopperCandidateOf(const MatmulSizes& sizes, const HopperParams& shape,
+                                              const DeviceInfo& device, const GpuModel& model);
 std::vector<MatmulParams> listTiledCandidates(const MatmulSizes& sizes, const DeviceInfo& device,
                                               const GpuModel& model);
 std::vector<MatmulParams> listGpuCandidates(const MatmulSizes& sizes, const DeviceInfo& device, bool with_wgmma,

@@ -39,21 +39,19 @@ class Candidate {
     if (slabs > 3 || width() > 256 || slabs * width() > (light ? 384 : 256) || stages() < 4) return false;
     if (shape_.tile_columns < 64 && (!columns_.k_major || columns_.operands > 1 || shape_.multicast > 1)) return false;
     if (shape_.multicast > 1) return rows_.extent > shape_.tile_rows;
-    // A cluster does not span two of the chip's partitions, so large ones cannot use every multiprocessor.
-    const int64_t usable = shape_.split_k > 2 ? device_.processors * 10 / 11 : device_.processors;
-    return shape_.split_k == 1 ||
-           (tiles() * shape_.split_k <= usable && ceilDiv(sizes_.k, kStepK) >= 2 * shape_.split_k);
+    return shape_.split_k == 1 || (tiles() * shape_.split_k <= clusteredProcessors(device_, shape_.split_k) &&
+                                   ceilDiv(sizes_.k, kStepK) >= 2 * shape_.split_k);
   }
 
-  MatmulParams complete(int64_t parts) const {
+  MatmulParams complete(int64_t parts, bool may_halve = true) const {
     HopperParams params = shape_;
     const int64_t work = tiles() * params.split_k * parts;
     const int64_t slots = device_.processors / params.multicast * params.multicast;
     params.stages = stages();
     params.shared_bytes = params.stages * stageBytes() + fixedBytes();
     params.blocks = std::min(work, slots);
-    params.half_tail = params.tile_columns == 256 && work > slots && work < 16 * slots && work % slots > 0 &&
-                       2 * (work % slots) <= slots;
+    params.half_tail = may_halve && params.tile_columns == 256 && work > slots && work < 16 * slots &&
+                       work % slots > 0 && 2 * (work % slots) <= slots;
     // The copy engine reads only aligned rows. Two copies share a launch.
     const int64_t copied = (rows_.aligned ? 0 : rows_.bytes) + (columns_.aligned ? 0 : columns_.bytes);
     const double copying = copied > 0 ? model_.launch + 2 * real(copied) / model_.copy_rate : 0;
@@ -125,6 +123,12 @@ class Candidate {
 };
 
 }  // namespace
+
+std::optional<MatmulParams> hopperCandidateOf(const MatmulSizes& sizes, const HopperParams& shape,
+                                              const DeviceInfo& device, const GpuModel& model) {
+  const Candidate candidate(sizes, false, shape, device, model);
+  return candidate.isLegal() ? std::optional(candidate.complete(1, false)) : std::nullopt;
+}
 
 std::vector<MatmulParams> listHopperCandidates(const MatmulSizes& sizes, const DeviceInfo& device,
                                                const GpuModel& model) {

@@ -29,7 +29,9 @@ class Candidate {
 
   bool isLegal() const {
     if (width() > 256 || registers() > mostRegisters() || loop_.key_stages < (keepsRows() ? 2 : 3)) return false;
-    if (params_.shared_bytes > mostBytes()) return false;
+    // A single wgmma must fit the registers that the kernel starts with.
+    const bool starts_small = (loop_.consumers + 1) * loop_.resident_blocks > 3;
+    if (params_.shared_bytes > mostBytes() || (starts_small && std::max(width(), columns()) > 192)) return false;
     if (params_.chunk >= 2 * roundUp(sizes_.keys.extent, 64)) return false;
     if (loop_.multicast > 1) return !sizes_.banded && sizes_.rows.extent > params_.tile_rows;
     return loop_.split == 1 || (sizes_.tilesOf(params_) * loop_.split <= 4 * slots() &&
@@ -45,7 +47,7 @@ class Candidate {
   }
 
  private:
-    // What the consumers are given once the producer has let go of its own.
+  // What the consumers are given once the producer has let go of its own.
   int64_t mostRegisters() const { return loop_.consumers == 3 ? 160 : loop_.resident_blocks > 1 ? 216 : 232; }
   // The system keeps 1 KiB for each block.
   int64_t mostBytes() const { return (device_.shared_memory_per_block + 1024) / loop_.resident_blocks - 1024; }
@@ -91,12 +93,7 @@ class Candidate {
            ceilDiv(sizes_.values.extent, params_.tile_columns) * loop_.split;
   }
 
-  // A cluster does not span two of the chip's partitions, so large ones cannot use every multiprocessor.
-  int64_t slots() const {
-    const int64_t cluster = loop_.multicast * loop_.split;
-    const int64_t usable = cluster > 2 ? device_.processors * 10 / (cluster == 6 ? 12 : 11) : device_.processors;
-    return usable * loop_.resident_blocks / cluster * cluster;
-  }
+  int64_t slots() const { return clusteredProcessors(device_, loop_.multicast * loop_.split) * loop_.resident_blocks; }
 
   // For one chunk of each of the blocks that are `together` on a multiprocessor.
   double chunkCycles(double together) const {
@@ -106,15 +103,17 @@ class Candidate {
     // Each 64 rows read all of the keys again from shared memory.
     const double inner = std::max(real(params_.tile_rows * width() * depth) / model_.stream_rate,
                                   real(loop_.consumers * (64 + width()) * depth * 2) / 128);
-    const double outer = sizes_.hasOuter() ? elements * std::max(real(columns()), model_.stream_narrowest) / model_.stream_rate : 0;
+    const double outer =
+        sizes_.hasOuter() ? elements * std::max(real(columns()), model_.stream_narrowest) / model_.stream_rate : 0;
     const double rescaling = sizes_.softmax ? real(params_.tile_rows * columns()) * model_.stream_rescaling : 0;
     const double folding = model_.overlapped((elements * sizes_.fold_work + rescaling) / model_.stream_fold_rate,
                                              elements * sizes_.special_work / model_.stream_special_rate);
     const double unhidden = keepsRows() ? model_.stream_unhidden : model_.stream_unhidden_deep;
-    const double busy = together * (std::max(inner + outer, folding) + unhidden * std::min(inner + outer, folding) + model_.stream_chunk);
+    const double busy = together * (std::max(inner + outer, folding) + unhidden * std::min(inner + outer, folding) +
+                                    model_.stream_chunk);
     // One consumer's own inner product and fold follow each other.
-    const double alone = (inner + std::max(folding, outer)) / real(loop_.consumers) * model_.stream_alone + model_.stream_latency +
-                         (sizes_.softmax ? model_.stream_softmax : 0);
+    const double alone = (inner + std::max(folding, outer)) / real(loop_.consumers) * model_.stream_alone +
+                         model_.stream_latency + (sizes_.softmax ? model_.stream_softmax : 0);
     const double loaded = real(steps * keyBytes() + valueBytes());
     const double fetched = loaded / real(loop_.multicast) + elements * real(sizes_.fold_bytes);
     const double fetching = std::max(fetched * real(std::min(work(), slots())) / model_.stream_l2_rate,
@@ -127,15 +126,19 @@ class Candidate {
   double cycles() const {
     const double together = real(std::min(loop_.resident_blocks, ceilDiv(work() * loop_.resident_blocks, slots())));
     const double sums = real(params_.tile_rows * columns());
-    const double ending = model_.stream_tile + sums * (model_.tma_store + sizes_.epilogue_work) / model_.stream_store_rate +
+    const double ending = model_.stream_tile +
+                          sums * (model_.tma_store + sizes_.epilogue_work) / model_.stream_store_rate +
                           (loop_.row_buffers == 1 ? model_.stream_filling : 0) +
                           (loop_.split > 1 ? model_.stream_split + sums / model_.stream_split_rate : 0);
     const double chunks = sizes_.chunksOf(params_);
-    const double tile = (loop_.split > 1 ? std::ceil(chunks / real(loop_.split)) : chunks) * chunkCycles(together) + ending;
+    const double tile =
+        (loop_.split > 1 ? std::ceil(chunks / real(loop_.split)) : chunks) * chunkCycles(together) + ending;
     // Under a mask the longest tile may be twice the mean, and many waves even out.
-    const double waves = sizes_.banded ? std::max(real(work()) / real(slots()) + 0.4, std::min(2.0, 1 / sizes_.band_share))
-                                       : real(ceilDiv(work(), slots()));
-    const double copying = sizes_.misalignedBytes() > 0 ? model_.launch + 2 * real(sizes_.misalignedBytes()) / model_.copy_rate : 0;
+    const double waves = sizes_.banded
+                             ? std::max(real(work()) / real(slots()) + 0.4, std::min(2.0, 1 / sizes_.band_share))
+                             : real(ceilDiv(work(), slots()));
+    const double copying =
+        sizes_.misalignedBytes() > 0 ? model_.launch + 2 * real(sizes_.misalignedBytes()) / model_.copy_rate : 0;
     return copying + model_.stream_launch + model_.overlapped(waves * tile, model_.movingCycles(sizes_.bytes)) +
            (loop_.multicast > 1 ? model_.multicast : 0);
   }
@@ -149,8 +152,8 @@ class Candidate {
 
 }  // namespace
 
-std::vector<StreamingParams> listHopperStreams(const ChainSizes& sizes, const DeviceInfo& device, const GpuModel& model) {
-  if (sizes.rows.prologue_work + sizes.keys.prologue_work + sizes.values.prologue_work > 0) return {};
+std::vector<StreamingParams> listHopperStreams(const ChainSizes& sizes, const DeviceInfo& device,
+                                               const GpuModel& model) {
   std::vector<StreamingParams> candidates;
   for (const int64_t columns : {16, 32, 64, 128, 192, 256}) {
     if (columns < std::min<int64_t>(sizes.values.extent, 128)) continue;

@@ -8,13 +8,17 @@ namespace braze {
 
 std::string toString(const StreamingParams& params) {
   const std::string tile = format("{}x{} in chunks of {}", params.tile_rows, params.tile_columns, params.chunk);
-  return std::visit(Overloaded{[&](const HopperStreamingParams& hopper) {
-                                 return format("wgmma {}, {} resident, multicast {}, split {}", tile, hopper.resident_blocks, hopper.multicast, hopper.split);
-                 },
-                               [&](const TiledStreamingParams& tiled) {
-                                 return format("tiled {}{}", tile, tiled.tf32 ? ", TF32" : "");
-                               }},
-                    params.loop);
+  return std::visit(
+      Overloaded{
+          [&](const HopperStreamingParams& hopper) {
+            return format("wgmma {}, {} resident, multicast {}, split {}", tile, hopper.resident_blocks,
+                          hopper.multicast, hopper.split);
+          },
+          [&](const RowEpilogueParams& rows) {
+            return format("{}, whole rows in {} blocks", toString(MatmulParams{false, rows.matmul}), rows.row_blocks);
+          },
+          [&](const TiledStreamingParams& tiled) { return format("tiled {}{}", tile, tiled.tf32 ? ", TF32" : ""); }},
+      params.loop);
 }
 
 int64_t ChainSizes::misalignedBytes() const {

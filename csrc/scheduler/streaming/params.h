@@ -8,13 +8,13 @@ namespace braze {
 struct HopperStreamingParams {
   // Warpgroups, of 64 rows each.
   int64_t consumers = 2;
-    // On one multiprocessor.
+  // On one multiprocessor.
   int64_t resident_blocks = 1;
   // Blocks that share the loads of their keys and values.
   int64_t multicast = 1;
   // Blocks of a cluster that share a tile's streamed axis.
   int64_t split = 1;
-  
+
   // With none, the rows come along with each step of the keys.
   int64_t row_buffers = 0;
   int64_t key_stages = 0;
@@ -27,8 +27,16 @@ struct TiledStreamingParams {
   bool tf32 = false;
 };
 
+// For a chain of several passes, which are the epilogue of the Hopper matmul.
+struct RowEpilogueParams {
+  HopperParams matmul;
+  // Blocks of a cluster that share a tile's rows, and the words that they exchange for each.
+  int64_t row_blocks = 1;
+  int64_t exchange_words = 0;
+};
+
 struct StreamingParams {
-  std::variant<HopperStreamingParams, TiledStreamingParams> loop;
+  std::variant<HopperStreamingParams, TiledStreamingParams, RowEpilogueParams> loop;
   int64_t tile_rows = 0;
   // Of the outer product. Each tile of columns computes the inner products again.
   int64_t tile_columns = 0;
@@ -57,7 +65,8 @@ struct ChainSizes {
   bool checks_indices = false;
   // The share of the inner product that lies inside the band.
   double band_share = 1;
-  // The words that a row carries along.
+  // As the chain has them, and the most words that a row carries through one.
+  int64_t passes = 0;
   int64_t state_words = 0;
   // For each element of the inner product: instructions, those among them for the special function unit, and the bytes
   // that are loaded or stored.
@@ -71,7 +80,7 @@ struct ChainSizes {
   // All that must move.
   int64_t bytes = 0;
 
-    // The bytes of the operands that the copy engine cannot read in place.
+  // The bytes of the operands that the copy engine cannot read in place.
   int64_t misalignedBytes() const;
   bool hasOuter() const { return values.operands > 0; }
   // How many chunks a tile takes on average.
@@ -82,7 +91,9 @@ struct ChainSizes {
 struct GpuModel;
 
 // Each candidate is valid for these sizes, and has its estimate. The Hopper loop reads copies of misaligned operands.
-std::vector<StreamingParams> listHopperStreams(const ChainSizes& sizes, const DeviceInfo& device, const GpuModel& model);
+std::vector<StreamingParams> listHopperStreams(const ChainSizes& sizes, const DeviceInfo& device,
+                                               const GpuModel& model);
+std::vector<StreamingParams> listRowEpilogues(const ChainSizes& sizes, const DeviceInfo& device, const GpuModel& model);
 std::vector<StreamingParams> listTiledStreams(const ChainSizes& sizes, const DeviceInfo& device, const GpuModel& model);
 
 }  // namespace braze

@@ -66,14 +66,16 @@ void addFoldCosts(const IterationSpace& space, const Chain& chain, bool on_gpu, 
     sizes.fold_work += on_gpu ? 24 : 2;
     sizes.fold_bytes += sizeOf(store.tensor->dtype());
   }
+  std::vector<int64_t> words(std::max(chain.passes, 1));
   for (const int id : chain.reductions) {
     const int64_t fields = std::ssize(stateOf(*space.stages[id].expr));
     const bool online = chain.softmax && chain.softmax->find(id) != nullptr;
-    sizes.state_words += fields;
+    sizes.state_words = std::max(sizes.state_words, words[chain.passes > 0 ? chain.passOf(space, id) : 0] += fields);
     sizes.fold_work += online ? 1 : real(fields * fields * fields + 1);
     roots.push_back(space.stages[id].operands[0]);
   }
   if (chain.outer) roots.push_back(chain.weights.use);
+  if (chain.passes > 0) append(roots, mapped(chain.tile_stores, [](const Store& store) { return store.use; }));
   const std::vector<bool> reached =
       space.reachedFrom(roots, mapped(chain.band.decided, [](auto entry) { return entry.first; }));
   for (int id = 0; id < std::ssize(reached); ++id) {
@@ -109,6 +111,7 @@ ChainSizes chainSizesOf(const Problem& problem, const Chain& chain) {
   // A mul-sum keeps its precision.
   sizes.tf32 = problem.target->options.has(EnableOption::Tf32) &&
                !anyOf(space.stages, [](const Stage& stage) { return stage.expr->is<MmaOp>(); });
+  sizes.passes = chain.passes;
   sizes.softmax = chain.softmax.has_value();
   sizes.banded = !chain.band.isWhole();
   sizes.checks_indices = !space.indirections.empty();
@@ -125,11 +128,12 @@ ChainSizes chainSizesOf(const Problem& problem, const Chain& chain) {
 std::vector<StreamingParams> rankStreamingParams(const Problem& problem, const Chain& chain) {
   const ChainSizes sizes = chainSizesOf(problem, chain);
   const DeviceInfo& device = problem.device;
-  std::vector<StreamingParams> candidates =
-      device.isCuda() ? listTiledStreams(sizes, device, {}) : std::vector<StreamingParams>();
-  if (device.compute_capability == 90 && is16BitFloat(sizes.dtype) &&
-      !problem.target->options.has(DisableOption::Wgmma))
-    append(candidates, listHopperStreams(sizes, device, {}));
+  const bool has_wgmma = device.compute_capability == 90 && is16BitFloat(sizes.dtype) &&
+                         !problem.target->options.has(DisableOption::Wgmma) &&
+                         sizes.rows.prologue_work + sizes.keys.prologue_work + sizes.values.prologue_work == 0;
+  std::vector<StreamingParams> candidates;
+  if (device.isCuda() && chain.passes == 0) candidates = listTiledStreams(sizes, device, {});
+  if (has_wgmma) append(candidates, (chain.passes == 0 ? listHopperStreams : listRowEpilogues)(sizes, device, {}));
   std::stable_sort(candidates.begin(), candidates.end(), [](const StreamingParams& a, const StreamingParams& b) {
     return a.estimated_microseconds < b.estimated_microseconds;
   });

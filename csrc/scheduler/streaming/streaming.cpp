@@ -62,6 +62,10 @@ StreamingKernel kernelOf(const Rewritten& given, const StreamingParams& params) 
                          chain,
                          params};
   if (chain.outer) kernel.outer.columns = sideOf(sizes.values, {chain.values}, chain.columns, chain.streamed);
+  if (chain.passes > 0) {
+    kernel.outer.k_variables = chain.depth;
+    kernel.outer.columns = kernel.keys;
+  }
   return kernel;
 }
 
@@ -82,7 +86,9 @@ Verdict acceptsStreaming(const Problem& problem) {
   for (const auto* variables : {&chain.batch, &chain.rows, &chain.streamed, &chain.depth, &chain.columns}) {
     if (space.extentOf(*variables) > INT32_MAX / 2) return refuse("an axis is longer than 2^30");
   }
-  if (rankStreamingParams(problem, chain).empty()) return refuse("no main loop of its device can run it");
+  if (rankStreamingParams(problem, chain).empty())
+    return chain.passes > 0 ? refuse("it needs a second pass over the product, and no tile or cluster holds its rows")
+                            : refuse("no main loop of its device can run it");
   return accept();
 }
 
@@ -92,7 +98,7 @@ Schedule scheduleStreaming(const Problem& problem) {
   Schedule schedule{toString(params)};
   for (Expr* matmul : problem.segment.matmuls()) translateInPlace(*matmul);
   Rewritten rewritten({problem.segment.inputs, problem.segment.outputs}, *problem.target);
-  if (std::holds_alternative<HopperStreamingParams>(params.loop)) {
+  if (!std::holds_alternative<TiledStreamingParams>(params.loop)) {
     const std::vector<TensorView*> copies = copyMisaligned(rewritten, schedule);
     if (!copies.empty())
       rewritten = {{concatenated(problem.segment.inputs, copies), problem.segment.outputs}, *problem.target};
