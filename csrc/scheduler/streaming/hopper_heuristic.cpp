@@ -61,8 +61,11 @@ class Candidate {
   int64_t valueBytes() const { return tileBytes(sizes_.values.k_major, columns(), params_.chunk); }
 
   int64_t registers() const {
-    return width() / 2 + (sizes_.hasOuter() ? params_.chunk / 4 + columns() / 2 : 0) +
-           sizes_.loaded_words * params_.chunk / 64 + 4 * sizes_.state_words + 28 + (sizes_.fold_work > 10 ? 12 : 0);
+    // Each load of a last, partial chunk has a mask too.
+    const int64_t loaded = sizes_.loaded_words * params_.chunk / 64 * (sizes_.keys.extent % params_.chunk == 0 ? 1 : 3);
+
+    return width() / 2 + (sizes_.hasOuter() ? params_.chunk / 4 + columns() / 2 : 0) + loaded + 4 * sizes_.state_words +
+           28 + (sizes_.fold_work > 10 ? 12 : 0);
   }
 
   void layOut() {
