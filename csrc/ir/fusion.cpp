@@ -151,7 +151,7 @@ void Fusion::addInput(TensorView* input) {
 void Fusion::addOutput(TensorView* output) {
   checkMutable("addOutput");
   checkOwns(output, "addOutput");
-  output->is_output_ = true;
+  ++output->times_output_;
   outputs_.push_back({output});
   order_.reset();
 }
@@ -188,16 +188,15 @@ void Fusion::replaceInput(Expr* expr, size_t position, TensorView* replacement) 
 
 void Fusion::replaceOutput(size_t position, TensorView* replacement) {
   order_.reset();
-  TensorView* previous = std::exchange(outputs_[position].tensor, replacement);
-  previous->is_output_ = anyOf(outputs_, [&](const Output& output) { return output.tensor == previous; });
-  replacement->is_output_ = true;
+  --std::exchange(outputs_[position].tensor, replacement)->times_output_;
+  ++replacement->times_output_;
 }
 
 void Fusion::redefine(TensorView* tensor, TensorView* replacement) {
   order_.reset();
   BRAZE_ASSERT(tensor->shape() == replacement->shape() && tensor->dtype() == replacement->dtype(),
                "{} cannot stand for {}", replacement, tensor);
-  if (replacement->definition_ == nullptr || !replacement->uses_.empty() || replacement->is_output_ ||
+  if (replacement->definition_ == nullptr || !replacement->uses_.empty() || replacement->isFusionOutput() ||
       replacement->is_scalar_) {
     replacement = add(SetOp{}, {replacement}, replacement->dtype());
   }
@@ -218,7 +217,8 @@ void Fusion::replaceUses(TensorView* tensor, TensorView* replacement) {
 void Fusion::forgetDeadUses() {
   std::vector<const Expr*> live(tensors_.size());
   for (const Expr* expr : exprs()) live[expr->output()->id()] = expr;
-  for (TensorView& tensor : tensors_) std::erase_if(tensor.uses_, [&](const Expr* use) { return live[use->output()->id()] != use; });
+  for (TensorView& tensor : tensors_)
+    std::erase_if(tensor.uses_, [&](const Expr* use) { return live[use->output()->id()] != use; });
 }
 
 std::vector<Expr*> exprsBetween(const std::vector<TensorView*>& boundary, const std::vector<TensorView*>& roots) {

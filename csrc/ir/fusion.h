@@ -96,7 +96,7 @@ class TensorView {
   Expr* definition() const { return definition_; }
   const std::vector<Expr*>& uses() const { return uses_; }
   bool isFusionInput() const { return is_input_; }
-  bool isFusionOutput() const { return is_output_; }
+  bool isFusionOutput() const { return times_output_ > 0; }
   // Whether it is an input that an output is written into.
   bool isUpdated() const { return is_updated_; }
 
@@ -127,7 +127,7 @@ class TensorView {
   bool is_scalar_;
   bool is_cpu_scalar_ = false;
   bool is_input_ = false;
-  bool is_output_ = false;
+  int times_output_ = 0;
   bool is_updated_ = false;
   Axes allocation_order_;
   Contiguity contiguity_;

@@ -87,7 +87,8 @@ class Description {
     const std::string operands = join(expr.inputs(), " ", [&](const TensorView* input) { return nameOf(input); });
     numbers_.emplace(expr.output(), numbers_.size());
     whole_ += format("{}({}; {}) {}", braze::nameOf(expr.op()), operands, attributesOf(expr), typeOf(expr.output()));
-    if (!sizes_.dynamic) whole_ += join(expr.extents(), " ", [](Extent extent) { return std::to_string(extent.value); });
+    if (!sizes_.dynamic)
+      whole_ += join(expr.extents(), " ", [](Extent extent) { return std::to_string(extent.value); });
     // On a GPU, this decides which candidates there are.
     if (expr.isMatmul() && expr.output()->storage.device.isCuda()) {
       const MatmulPattern pattern = matchMatmul(expr).value();
@@ -118,10 +119,13 @@ std::string optionsOf(Options options) {
   return names.empty() ? "no options" : join(names);
 }
 
-std::vector<std::string> traitsOf(std::string_view name) {
-  std::vector<std::string> traits;
-  for (size_t end = 0; end != std::string_view::npos; name.remove_prefix(std::min(end + 2, name.size())))
-    traits.emplace_back(name.substr(0, end = name.find(", ")));
+// In any case and with any spaces, since people edit them.
+std::vector<std::string> traitsOf(const std::string& name) {
+  std::vector<std::string> traits(1);
+  for (const unsigned char c : lowerCase(name)) {
+    if (c == ',') traits.emplace_back();
+    if (c != ',' && std::isspace(c) == 0) traits.back() += static_cast<char>(c);
+  }
   return traits;
 }
 
@@ -158,8 +162,8 @@ std::optional<size_t> matchCandidate(const std::vector<std::string>& candidates,
   std::optional<size_t> best;
   size_t fewest = bucketed ? SIZE_MAX : 0;
   for (size_t i = 0; i < candidates.size(); ++i) {
-    if (candidates[i] == recorded) return i;
     const std::vector<std::string> traits = traitsOf(candidates[i]);
+    if (traits == wanted) return i;
     const size_t shared = filter(traits, [&](const std::string& trait) { return contains(wanted, trait); }).size();
     const size_t differences = traits.size() + wanted.size() - 2 * shared;
     if (traits[0] != wanted[0] || differences >= fewest) continue;

@@ -118,7 +118,7 @@ class FusionDefinition:
         _enable_options: Sequence[str] = (),
         _disable_options: Sequence[str] = (),
     ) -> Report:
-        """What `execute` would do. Nothing is compiled or run."""
+        """What `execute` would do. Nothing is compiled or run, unless autotune has a decision to time."""
         return Report(self._definition.explain(_listed(inputs), device, _enable_options, _disable_options), [])
 
     def validate(

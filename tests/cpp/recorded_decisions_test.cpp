@@ -92,7 +92,7 @@ TEST_F(RecordedDecisionsTest, ADefaultRunReadsNothing) {
 
 TEST_F(RecordedDecisionsTest, AFileIsWrittenAtExitAndServesFrozen) {
   const ScopedVariable file("BRAZE_DECISIONS", file_);
-  EXPECT_EQ(inAnotherProcess(0.1, 0.2), "unpadded"); 
+  EXPECT_EQ(inAnotherProcess(0.1, 0.2), "unpadded");
   const ScopedVariable mode("BRAZE_DECISIONS_MODE", "frozen");
   EXPECT_FALSE(padsWith(0.4, 0.3, untuned_));
   EXPECT_TRUE(failsWith([&] { compileMatmul(withOptions("autotune,fuse_matmul"), 1024); },
@@ -102,9 +102,12 @@ TEST_F(RecordedDecisionsTest, AFileIsWrittenAtExitAndServesFrozen) {
 
 // A change that fails this makes people's files miss. Raise the decision's version only if its meaning has changed.
 TEST_F(RecordedDecisionsTest, AFileOfTheFirstVersionStillServes) {
-  const std::string key = "a described GPU, sm_90 x 132 | fuse_matmul | matmul of Half[2048, 1737], Half[1737, 2048] -> Half[2048, 2048] #9d927607ed2e7e99";
+  const std::string key =
+      "a described GPU, sm_90 x 132 | fuse_matmul | matmul of Half[2048, 1737], Half[1737, 2048] -> Half[2048, 2048] "
+      "#9d927607ed2e7e99";
   writeFile(file_, format(R"({{"version": 1, "decisions": {{"{0} | library v1": "ours", "{0} | pad v1": "unpadded",
-                             "{0} | unpadded tile v1": "tiled 64x64x32, 2 stages"}}}})", key));
+                             "{0} | unpadded tile v1": "tiled 64x64x32, 2 stages"}}}})",
+                          key));
   const ScopedVariable file("BRAZE_DECISIONS", file_);
   const ScopedVariable mode("BRAZE_DECISIONS_MODE", "frozen");
   EXPECT_EQ(compileMatmul(untuned_).segments.at(0).parameters, "tiled 64x64x32, 2 stages");
@@ -124,7 +127,8 @@ TEST_F(RecordedDecisionsTest, CachedUsesTheStoresAndFrozenDoesNot) {
   EXPECT_EQ(inAnotherProcess(0.1, 0.2), "unpadded");
   const ScopedVariable cached("BRAZE_DECISIONS_MODE", "cached");
   EXPECT_FALSE(padsWith(0.4, 0.3, untuned_));
-  EXPECT_TRUE(failsWith([] { compileMatmul(withOptions("autotune,fuse_matmul"), 1024); }, {"Half[1024, 1737]", "cached"}));
+  EXPECT_TRUE(
+      failsWith([] { compileMatmul(withOptions("autotune,fuse_matmul"), 1024); }, {"Half[1024, 1737]", "cached"}));
   EXPECT_TRUE(trials().empty());
   const ScopedVariable file("BRAZE_DECISIONS", file_);
   const ScopedVariable frozen("BRAZE_DECISIONS_MODE", "frozen");
@@ -198,6 +202,7 @@ TEST_F(RecordedDecisionsTest, AKeyHoldsWhatBearsOnTheDecision) {
 TEST(MatchCandidateTest, TakesTheNearestOnlyWithinABucket) {
   const std::vector<std::string> candidates{"big, split 2", "small, split 1", "small, split 1, swapped"};
   EXPECT_EQ(matchCandidate(candidates, "small, split 1", false), 1);
+  EXPECT_EQ(matchCandidate(candidates, " Small,split 1 ", false), 1);
   EXPECT_EQ(matchCandidate(candidates, "small, split 2, swapped", true), 2);
   EXPECT_EQ(matchCandidate(candidates, "small, split 2, swapped", false), std::nullopt);
   EXPECT_EQ(matchCandidate(candidates, "huge, split 2", true), std::nullopt);
