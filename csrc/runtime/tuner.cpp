@@ -10,7 +10,7 @@
 namespace braze {
 namespace {
 
-constexpr size_t kMostTrials = 8;
+
 // The estimate's choice stays unless another takes at most this share of its time, which noise does not bring about.
 constexpr double kClearWin = 0.97;
 
@@ -81,10 +81,10 @@ struct Tuner {
   std::optional<std::string> tune(const Decision& decision, const std::string& key) const {
     if (!target.options.has(EnableOption::Autotune) || (!timer && described && deviceOf(decision).isCuda()))
       return std::nullopt;
-    if (!runsOnMadeUpInputs(decision.segment)) return decision.candidates[0];
+    if (decision.contenders == 1 || !runsOnMadeUpInputs(decision.segment)) return decision.candidates[0];
     std::vector<Plan> plans;
     std::vector<std::string> names;
-    for (size_t i = 0; i < std::min(kMostTrials, decision.candidates.size()); ++i) {
+    for (size_t i = 0; i < std::min(decision.contenders, decision.candidates.size()); ++i) {
       Plan plan = planOf(decision, key, i);
       if (anyOf(plans, [&](const Plan& earlier) { return runAlike(earlier, plan); })) continue;
       plans.push_back(std::move(plan));

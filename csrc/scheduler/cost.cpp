@@ -23,6 +23,21 @@ double repeatsOf(const IterationSpace& space, const Use& use) {
   return static_cast<double>(space.extentOf(once_per_row ? space.stages[0].kept : space.variables));
 }
 
+const Machine& machineOf(const Problem& problem) { return problem.device.isCuda() ? kGpu : kCpu; }
+
+double loopMicrosecondsOf(const Problem& problem, double work_saved = 0) {
+  const Machine& machine = machineOf(problem);
+  double work = -work_saved;
+  if (problem.hasSpace() && problem.device.compiles) {
+    for (const Use& use : problem.space().uses)
+      work += use.variables != 0 ? workOf(use) * repeatsOf(problem.space(), use) : 0;
+  }
+  // Arithmetic hides behind memory traffic, but not wholly.
+  const double moving = static_cast<double>(bytesOf(problem)) / machine.bytes_per_us;
+  const double computing = work / machine.work_per_us;
+  return machine.launch_us + std::max(moving, computing) + 0.1 * std::min(moving, computing);
+}
+
 }  // namespace
 
 double workOf(const Use& use) {
@@ -38,6 +53,24 @@ double workPerPoint(const IterationSpace& space) {
   double work = 0;
   for (const Use& use : space.uses) work += use.variables != 0 ? workOf(use) : 0;
   return work;
+}
+
+double repeatedWorkOf(const Problem& problem) {
+  if (!problem.hasSpace() || !problem.device.compiles) return 0;
+  std::unordered_map<const TensorView*, double> computed;
+  double work = 0;
+  for (const Use& use : problem.space().uses) {
+    if (use.kind != Use::Kind::Compute || use.variables == 0 || use.tensor->storage.inlined) continue;
+    const double repeats = repeatsOf(problem.space(), use);
+    const double surplus = (computed[use.tensor] += repeats) - static_cast<double>(use.tensor->numel());
+    work += workOf(use) * std::clamp(surplus, 0.0, repeats);
+  }
+  return work;
+}
+
+bool repeatsCostLessThanACut(const Problem& problem) {
+  const double repeated = repeatedWorkOf(problem);
+  return repeated == 0 || loopMicrosecondsOf(problem) <= loopMicrosecondsOf(problem, repeated) + machineOf(problem).launch_us;
 }
 
 int64_t bytesOf(const Problem& problem) {
@@ -71,19 +104,10 @@ int64_t flopsOf(const Problem& problem) {
 double timeOf(const Problem& problem, std::optional<SchedulerType> scheduler) {
   if (scheduler == SchedulerType::Streaming) return streamingMicrosecondsOf(problem);
   if (problem.device.compiles && !problem.segment.matmuls().empty()) {
-    return scheduler == SchedulerType::Matmul ? rankMatmulParams(problem)[0].estimated_microseconds
+    return scheduler == SchedulerType::Matmul ? bestMatmulParams(problem).estimated_microseconds
                                               : libraryMicrosecondsOf(problem);
   }
-  const Machine& machine = problem.device.isCuda() ? kGpu : kCpu;
-  double work = 0;
-  if (problem.hasSpace() && problem.device.compiles) {
-    for (const Use& use : problem.space().uses)
-      work += use.variables != 0 ? workOf(use) * repeatsOf(problem.space(), use) : 0;
-  }
-  // Arithmetic hides behind memory traffic, but not wholly.
-  const double moving = static_cast<double>(bytesOf(problem)) / machine.bytes_per_us;
-  const double computing = work / machine.work_per_us;
-  return machine.launch_us + std::max(moving, computing) + 0.1 * std::min(moving, computing);
+  return loopMicrosecondsOf(problem);
 }
 
 }  // namespace braze

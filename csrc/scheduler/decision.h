@@ -23,6 +23,8 @@ struct Decision {
   std::string given;
   // For each candidate, the kernels that the segment is cut into, producers first. Empty if it stays whole.
   std::vector<std::vector<Segment>> cuts;
+  // How many of the first candidates are worth timing.
+  size_t contenders = 8;
 };
 
 // Picks one of `ranked`, which toString() names: the first, unless the target decides otherwise. Call it from a

@@ -41,6 +41,33 @@ TEST_P(AutotuneTest, LibraryOrOurs) {
   checkAs(Matmul, inputs, OUTPUTS(matmul(x[0], x[1])));
 }
 
+TEST_P(AutotuneTest, FuseAnEpilogueOrNot) {
+  disable(DisableOption::DecisionCache);
+  const Tensors inputs{randn({256, 40}, Half), randn({40, 264}, Half)};
+  favour("fused");
+  checkAs(Matmul, inputs, OUTPUTS(neg(relu(matmul(x[0], x[1])))));
+  EXPECT_EQ(trialsOf("fuse").size(), 2);
+  favour("apart");
+  const Outcome apart = check(inputs, OUTPUTS(neg(relu(matmul(x[0], x[1])))));
+  EXPECT_EQ(apart.schedulers().at(1), PointWise);
+  EXPECT_TRUE(mentions(toString(apart.report), {"tuning found them faster apart"}));
+}
+
+TEST_P(AutotuneTest, FuseWhatWouldBeComputedAgainOrNot) {
+  disable(DisableOption::DecisionCache);
+  const Tensors inputs{randn({64, 256}), randn({256})};
+  favour("fused");
+  checkAs(PointWise, inputs, OUTPUTS(mul(x[0], exp(x[1]))));
+  favour("apart");
+  EXPECT_EQ(check(inputs, OUTPUTS(mul(x[0], exp(x[1])))).schedulers(), Schedulers(2, PointWise));
+}
+
+TEST_P(AutotuneTest, AJoinThatCannotLoseIsNoDecision) {
+  favour("apart");
+  checkAs(Normalization, {randn({64, 256})}, OUTPUTS(softmax(exp(x[0]), 1)));
+  EXPECT_TRUE(recorded("").empty());
+}
+
 TEST_P(AutotuneTest, GroupOrNot) {
   disable(DisableOption::DecisionCache);
   const Tensors inputs{randn({64}), randn({40})};
