@@ -16,7 +16,7 @@ std::string printBody(const kir::Kernel& kernel);
 // Kernels with one body that run in one launch.
 struct KernelRun {
   const kir::Kernel* kernel;
-  std::string body;
+  std::string_view body;
   size_t count = 1;
 };
 

@@ -20,7 +20,7 @@ constexpr size_t kMostCandidates = 1024;
 
 struct Member {
   const kir::Kernel* kernel = nullptr;
-  std::string body;
+  std::string_view body;
   size_t argument_bytes = 0;
   int64_t bytes_written = 0;
   // All its blocks are resident at once even at a heavy neighbour's occupancy, so that costs it nothing.
@@ -31,7 +31,7 @@ Member memberOf(const Launch& launch, const Target& target) {
   const auto* single = std::get_if<KernelLaunch>(&launch.work);
   if (single == nullptr) return {};
   const kir::Kernel& kernel = single->members[0];
-  Member member{&kernel, printBody(kernel), 8};
+  Member member{&kernel, launch.body, 8};
   for (const kir::Argument& argument : kernel.arguments)
     member.argument_bytes += std::holds_alternative<kir::Argument::Divisor>(argument.source) ? 16 : 8;
   for (const TensorView* tensor : launch.writes) member.bytes_written += tensor->bytes();

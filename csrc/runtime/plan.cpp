@@ -51,7 +51,8 @@ class Planner {
     groups_ = std::move(groups);
     const std::vector<Fusion::Output> late = placeUpdates();
     const bool shares_launches = chooseGrouping();
-    for (const SegmentedGroup& group : groups_) addSegment(group);
+    // Each is freed once it is planned, so that a large fusion works in memory that is still in the cache.
+    for (SegmentedGroup& group : groups_) addSegment(SegmentedGroup(std::move(group)));
     for (const auto& [tensor, updated] : late) addWriteBack(tensor, updated);
     plan_.launches = groupLaunches(
         std::move(plan_.launches), [&](const TensorView* tensor) { return memoryOf(tensor); }, shares_launches,
@@ -208,8 +209,9 @@ class Planner {
                  "{} needs {} bytes of shared memory, more than {} has", kernel.name, kernel.launch.shared_bytes,
                  report.device);
     kernel.summary = {format("{}: {}", report.scheduler, join(report.ops)), report.parameters};
-    if (target_.options.has(DumpOption::KernelIr)) std::cout << format("{} {{\n{}}}\n", kernel.name, printBody(kernel));
-    Launch launch;
+    Launch launch{.body = printBody(kernel)};
+    kernel.functions.clear();
+    if (target_.options.has(DumpOption::KernelIr)) std::cout << format("{} {{\n{}}}\n", kernel.name, launch.body);
     for (const kir::TensorMapArgument& map : kernel.tensor_maps)
       (map.written ? launch.writes : launch.reads).push_back(map.tensor);
     for (const kir::Argument& argument : kernel.arguments) {

@@ -26,6 +26,8 @@ struct Launch {
   std::vector<TensorView*> reads;
   std::vector<TensorView*> writes;
   std::vector<int> segments;
+  // The text of a kernel that is still to be grouped. Its statements are not kept.
+  std::string body;
 };
 
 struct Plan {

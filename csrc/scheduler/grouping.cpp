@@ -205,6 +205,11 @@ bool Grouping::holdsUp(int group) {
 }
 
 void Grouping::runAhead(const std::function<void()>& sweep) {
+  // Among so few groups, weighing each join costs less than a copy of them all.
+  constexpr size_t kFewGroups = 3;
+  size_t count = 0;
+  for (const Group& group : groups_) count += group.ops.empty() ? 0 : 1;
+  if (count < kFewGroups) return sweep();
   GroupGraph graph_before = graph_;
   std::vector<Group> groups_before = groups_;
   guesses_ = {std::vector<bool>(ops_.size())};

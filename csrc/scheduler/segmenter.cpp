@@ -23,7 +23,11 @@ class Segmenter {
     // Before a matmul takes a reduction that would keep it from a chain.
     joinChains();
     joinProducers(Joins::MatmulsAndReductions);
-    grouping_.runAhead([&] { joinSiblings(); });
+    if (hasManySiblings()) {
+      grouping_.runAhead([&] { joinSiblings(); });
+    } else {
+      joinSiblings();
+    }
     // Work between two matmuls is cheaper after the first, so prologues come last.
     joinProducers(Joins::Prologues);
     return grouping_.collect();
@@ -105,8 +109,7 @@ class Segmenter {
   // Groups that read the same large tensor save a read by joining. Those that share only a small one gain nothing that
   // a shared launch does not give.
   void joinSiblings() {
-    for (const TensorView* tensor :
-         concatenated(fusion_.inputs(), mapped(ops_, [](const Expr* op) { return op->output(); }))) {
+    for (const TensorView* tensor : tensors()) {
       std::vector<int> earlier;
       for (const int reader : grouping_.readersOf(tensor)) {
         const Expr& expr = *ops_[reader];
@@ -121,6 +124,23 @@ class Segmenter {
           earlier.push_back(reader);
       }
     }
+  }
+
+  // Whether the readers of one tensor lie in enough groups for running ahead to pay.
+  bool hasManySiblings() {
+    constexpr size_t kMany = 8;
+    return anyOf(tensors(), [&](const TensorView* tensor) {
+      if (grouping_.readersOf(tensor).size() < kMany) return false;
+      std::set<int> groups;
+      for (const int reader : grouping_.readersOf(tensor)) {
+        if (!ops_[reader]->isMatmul()) groups.insert(grouping_.groupOf(reader));
+      }
+      return groups.size() >= kMany;
+    });
+  }
+
+  std::vector<TensorView*> tensors() const {
+    return concatenated(fusion_.inputs(), mapped(ops_, [](const Expr* op) { return op->output(); }));
   }
 
   // Matmuls share a read only with each other.
