@@ -1,5 +1,8 @@
 #include "braze/device/memory.h"
 
+#include <pthread.h>
+#include <sys/mman.h>
+
 #include <bit>
 #include <cstdlib>
 #include <cstring>
@@ -50,18 +53,34 @@ class HostBlocks {
     }
   }
 
- private:
+  private:
+  // A child must not inherit the lock from a thread that it lacks.
+  HostBlocks() {
+    const auto unlock = [] { get().mutex_.unlock(); };
+    pthread_atfork([] { get().mutex_.lock(); }, unlock, unlock);
+  }
+
   std::mutex mutex_;
   std::list<std::pair<void*, int64_t>> blocks_;  // The latest first.
   int64_t kept_ = 0;
 };
+
+// Large blocks ask for huge pages, which fault in several times as fast.
+void* allocateFresh(int64_t bytes) {
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  void* memory = nullptr;
+  const bool huge = bytes >= 2 * kHugePage;
+  if (posix_memalign(&memory, huge ? kHugePage : kHostAlignment, bytes) != 0) return nullptr;
+  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+  return memory;
+}
 
 std::shared_ptr<void> allocateOnHost(int64_t bytes) {
   const bool pooled = bytes >= HostBlocks::kSmallest;
   // Eight sizes to each power of two, so that near sizes share blocks.
   bytes = roundUp(bytes, pooled ? static_cast<int64_t>(std::bit_floor<uint64_t>(bytes) / 8) : kHostAlignment);
   void* memory = pooled ? HostBlocks::get().take(bytes) : nullptr;
-  if (memory == nullptr) memory = std::aligned_alloc(kHostAlignment, bytes);
+  if (memory == nullptr) memory = allocateFresh(bytes);
   BRAZE_CHECK(memory != nullptr, "out of memory: cannot allocate {} bytes on the cpu", bytes);
   if (!pooled) return {memory, std::free};
   return {memory, [bytes](void* block) { HostBlocks::get().give(block, bytes); }};
