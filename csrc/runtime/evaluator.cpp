@@ -98,18 +98,18 @@ Tensor selected(const Shape& shape, const std::vector<Tensor>& operands) {
 }
 
 // Evaluates an op that stands alone, on operands of these shapes.
-Tensor evaluateAlone(const Op& op, const std::vector<Tensor>& operands) {
+Tensor evaluateAlone(const Op& op, const std::vector<Tensor>& operands, bool extended = false) {
   Fusion alone;
   const auto inputs =
       mapped(operands, [&](const Tensor& operand) { return alone.newTensor(operand.sizes, operand.dtype); });
   const Expr& expr = *alone.add(op, inputs, operands[0].dtype)->definition();
-  return expr.is<ReductionOp>() ? evaluation::reduce(expr, operands[0]) : evaluation::elementwise(expr, operands);
+  return expr.is<ReductionOp>() ? evaluation::reduce(expr, operands[0], extended) : evaluation::elementwise(expr, operands);
 }
 
-Tensor product(const Expr& expr, const std::vector<Tensor>& operands) {
+Tensor product(const Expr& expr, const std::vector<Tensor>& operands, bool extended) {
   if (const auto* mma = expr.as<MmaOp>()) {
     return evaluateAlone(ReductionOp{ReductionKind::Sum, mma->axes},
-                         {evaluateAlone(ElementwiseOp{ElementwiseKind::mul}, operands)});
+                         {evaluateAlone(ElementwiseOp{ElementwiseKind::mul}, operands)}, extended);
   }
   const DataType dtype = operands[0].dtype;
   Tensor result =
@@ -125,7 +125,8 @@ Tensor Evaluator::evaluate(const Expr& expr, const std::vector<Tensor>& operands
   const Shape& shape = expr.output()->shape();
   const DataType dtype = expr.output()->dtype();
   if (expr.isView()) return viewed(expr, operands[0]);
-  if (expr.isMatmul()) return product(expr, operands);
+  const bool extended = precision_ == Precision::Float64;
+  if (expr.isMatmul()) return product(expr, operands, extended);
   return std::visit(
       Overloaded{
           [&](const ConstantOp& op) { return generated({}, dtype, [&](int64_t) { return op.value; }); },
@@ -142,7 +143,7 @@ Tensor Evaluator::evaluate(const Expr& expr, const std::vector<Tensor>& operands
           },
           [&](const PadOp&) { return padded(expr, operands); }, [&](const CatOp&) { return joined(expr, operands); },
           [&](const GatherOp&) { return gathered(expr, operands[0], operands[1]); },
-          [&](const ReductionOp&) { return evaluation::reduce(expr, operands[0]); },
+          [&](const ReductionOp&) { return evaluation::reduce(expr, operands[0], extended); },
           [&](const auto&) { return operands[0]; }},
       expr.op());
 }

@@ -42,17 +42,16 @@ int64_t positionOfBest(const Values<T>& row, bool greatest) {
   return best;
 }
 
-// With bits to spare, so that it can judge a kernel's sum of doubles.
 template <typename Row>
-double preciseSum(const Row& row) {
-  return static_cast<double>(row.template cast<long double>().sum());
+double sumOf(const Row& row, bool extended) {
+  return extended ? static_cast<double>(row.template cast<long double>().sum()) : static_cast<double>(row.sum());
 }
 
 template <typename T>
-Scalar reduceRow(ReductionKind kind, const Values<T>& row) {
+Scalar reduceRow(ReductionKind kind, const Values<T>& row, bool extended) {
   switch (kind) {
     case ReductionKind::Sum:
-      return std::is_integral_v<T> ? Scalar(row.sum()) : Scalar(preciseSum(row));
+      return std::is_integral_v<T> ? Scalar(row.sum()) : Scalar(sumOf(row, extended));
     case ReductionKind::Prod:
       return row.prod();
     case ReductionKind::Max:
@@ -68,21 +67,21 @@ Scalar reduceRow(ReductionKind kind, const Values<T>& row) {
   }
   const Eigen::ArrayXd reals = row.template cast<double>();
   if (kind == ReductionKind::SquaredDeviations)
-    return preciseSum((reals - preciseSum(reals) / static_cast<double>(row.size())).square());
+    return sumOf((reals - sumOf(reals, extended) / static_cast<double>(row.size())).square(), extended);
   constexpr double kLargest = std::numeric_limits<double>::max();
   const double shift = std::clamp(reals[positionOfBest(row, true)], -kLargest, kLargest);
-  return preciseSum(reals.unaryExpr([&](double value) { return std::exp(value - shift); }));
+  return sumOf(reals.unaryExpr([&](double value) { return std::exp(value - shift); }), extended);
 }
 
 template <typename T>
-Tensor reduceRows(const Expr& expr, const Tensor& input) {
+Tensor reduceRows(const Expr& expr, const Tensor& input, bool extended) {
   const auto& [kind, axes] = *expr.as<ReductionOp>();
   const Tensor rows = dense(input.permuted(concatenated(otherAxes(input.rank(), axes), axes)), kTypeOf<T>);
   const int64_t length = numelOf(pick(input.sizes, axes));
   Tensor result =
       Tensor::empty(expr.output()->shape(), isFloating(expr.output()->dtype()) ? DataType::Double : DataType::Int);
   for (int64_t row = 0; row < result.numel(); ++row) {
-    reduceRow(kind, Values<T>(static_cast<T*>(rows.data) + row * length, length))
+    reduceRow(kind, Values<T>(static_cast<T*>(rows.data) + row * length, length), extended)
         .store(static_cast<int64_t*>(result.data) + row, result.dtype);
   }
   return result;
@@ -112,8 +111,8 @@ Tensor elementwise(const Expr& expr, const std::vector<Tensor>& operands) {
                                        : apply(info.on_integers, info, operands, shape);
 }
 
-Tensor reduce(const Expr& expr, const Tensor& input) {
-  return isFloating(input.dtype) ? reduceRows<double>(expr, input) : reduceRows<int64_t>(expr, input);
+Tensor reduce(const Expr& expr, const Tensor& input, bool extended) {
+ return (isFloating(input.dtype) ? reduceRows<double> : reduceRows<int64_t>)(expr, input, extended);
 }
 
 }  // namespace braze::evaluation

@@ -13,7 +13,8 @@ Tensor expanded(const Tensor& tensor, const Shape& shape);
 
 // Floats give Double, and integers Int.
 Tensor elementwise(const Expr& expr, const std::vector<Tensor>& operands);
-Tensor reduce(const Expr& expr, const Tensor& input);
+// `extended` sums in long double, which is slow, and has the bits to judge a kernel's sum of doubles.
+Tensor reduce(const Expr& expr, const Tensor& input, bool extended);
 
 // A MatmulOp or a LinearOp, without its bias, in `dtype`: Float, Double or Int.
 Tensor matmul(const Expr& expr, const Tensor& a, const Tensor& b, DataType dtype);
