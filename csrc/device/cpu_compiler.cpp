@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -48,6 +49,17 @@ std::string environmentOr(const char* variable, const char* otherwise) {
   return value != nullptr && *value != '\0' ? value : otherwise;
 }
 
+// Linux gives a process the AMX registers only when it asks, and refuses where the chip or the kernel lacks them.
+bool mayUseAmx() {
+#ifdef SYS_arch_prctl
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 const CpuCompiler& CpuCompiler::get() {
@@ -70,7 +82,11 @@ CpuCompiler::CpuCompiler() {
                                     "-fopenmp-simd",
                                     "-fPIC",
                                     "-pipe",
-                                    "-w"};
+                                    "-w", "-Wno-psabi"};
+#ifdef __x86_64__
+  // GCC's tunings would split vectors for Intel, and keep spare integers in vector registers for AMD.
+  append(flags, {"-mtune=generic", "-mprefer-vector-width=512"});
+#endif
   libraries_ = {"-nodefaultlibs", "-lm", "-lc", "-lgcc"};
   // glibc has had the whole set since 2.35.
   if (SharedLibrary({"libmvec.so.1"}).find("_ZGVbN4v_tanhf") != nullptr) {
@@ -92,7 +108,8 @@ CpuCompiler::CpuCompiler() {
     if (defines("__AVX2__"))
       vector_bytes_ = defines("__AVX512BW__") && defines("__AVX512DQ__") && defines("__AVX512VL__") ? 64 : 32;
     command_ = command;
-    identity_ = digestOf(join(command) + macros.output);
+    if ((defines("__AMX_BF16__") || defines("__AMXBF16__")) && vector_bytes_ == 64 && mayUseAmx()) command_.emplace_back("-DBRAZE_AMX");
+    identity_ = digestOf(join(command_) + macros.output);
     return;
   }
   std::cerr << format(

@@ -138,8 +138,19 @@ std::vector<Point> LoopNest::rowPoints() {
 }
 
 std::vector<Point> LoopNest::stepPoints(const std::optional<Index>& turn) {
+  std::map<Axis, Index> values;
+  for (const Axis axis : leavesOf(Part::Rows, ParallelType::Serial)) values[axis] = turn.value_or(leaves_[axis]);
+  return pointsWith(values);
+}
+
+std::optional<LoopNest::Axis> LoopNest::innermost(Part part, ParallelType type) const {
+  const std::vector<Axis> leaves = leavesOf(part, type);
+  return leaves.empty() ? std::nullopt : std::optional(leaves.back());
+}
+
+std::vector<Point> LoopNest::pointsWith(const std::map<Axis, Index>& values) {
   std::vector<Index> leaves = leaves_;
-  for (const Axis axis : leavesOf(Part::Rows, ParallelType::Serial)) leaves[axis] = turn.value_or(leaves[axis]);
+  for (const auto& [axis, value] : values) leaves[axis] = value;
   std::vector<Point> points = mapped(unrolled(unrolled({leaves}, Part::Steps), Part::Rows),
                                      [&](const std::vector<Index>& nodes) { return resolve(nodes); });
   const int64_t rows = extentOf(Part::Rows, ParallelType::Unroll);

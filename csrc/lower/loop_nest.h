@@ -26,6 +26,11 @@ class LoopNest {
   // One for each unrolled step of each unrolled row, with the rows innermost. `turn` stands in for the serial loop over
   // rows.
   std::vector<Point> stepPoints(const std::optional<Index>& turn = {});
+  // The same, with other values for some loops.
+  std::vector<Point> pointsWith(const std::map<Axis, Index>& values);
+  std::vector<Axis> leavesOf(Part part, ParallelType type) const;
+  int64_t extentOf(Axis axis) const { return domain_[axis].extent; }
+  std::optional<Axis> innermost(Part part, ParallelType type) const;
   Index currentTurn() const { return leaves_[leavesOf(Part::Rows, ParallelType::Serial).at(0)]; }
   // By default a slot counts all points of the block in one turn of its rows.
   void setSlots(const LoopKernel::Slots& slots) { slots_ = &slots; }
@@ -41,7 +46,7 @@ class LoopNest {
 
  private:
   Part partOf(Axis axis) const { return (domain_[axis].variables & reduced_) != 0 ? Part::Steps : Part::Rows; }
-  std::vector<Axis> leavesOf(Part part, ParallelType type) const;
+
   int64_t rangeOf(Axis axis) const;
   void bindBlocks();
   void copyBlocks(const LoopNest& other);

@@ -3,6 +3,7 @@
 #include "braze/base/containers.h"
 #include "braze/lower/loop_nest.h"
 #include "braze/lower/lower.h"
+#include "braze/lower/prefetches.h"
 #include "braze/lower/reduction_emitter.h"
 #include "braze/lower/shared_buffers.h"
 
@@ -70,13 +71,18 @@ class LoopLowering {
     copying.setSlots(staging.copying);
     const size_t outside = builder_.depth();
     copying.open(Part::Rows);
+    prefetches_.inTile(copying);
     for (const Point& point : copying.rowPoints()) {
       for (const int use : staging.loads) buffers_.put(use, point, emitter_.rawValueOf(use, point));
     }
     buffers_.flush(copying.slotCount());
     builder_.closeTo(outside);
     buffers_.seal();
-    if (builder_.onGpu()) builder_.run("syncBlock()");
+    if (builder_.onGpu()) {
+      builder_.run("syncBlock()");
+    } else {
+      buffers_.transposeSquares(staging.copying.count);
+    }
     nest_.emplace(kernel_.domain, kernel_.reduced, space_.extents.size(), builder_, emitter_.indices(), &copying);
     nest_->setSlots(staging.working);
   }
@@ -102,11 +108,29 @@ class LoopLowering {
     for (const int store : filter(kernel_.stores, [&](int store) { return runsAlongRow(store); }))
       passes = std::max(passes, passOf(store) + 1);
     if (!kernel_.prefetched.empty()) takeFetchedRows();
-    for (int pass = 0; pass < passes; ++pass) emitPass(pass);
+    if (kernel_.staging) {
+      prefetches_.inTile(*nest_);
+    } else if (kernel_.reduced == 0) {
+      prefetches_.inPass(*nest_, 0, 1);
+    } else {
+      checkRowIndices();
+    }
+    for (int pass = 0; pass < passes; ++pass) emitPass(pass, passes);
     const std::vector<Index> once =
         concatenated(nest_->isFirst(Part::Steps, ParallelType::TIDx), nest_->isFirst(Part::Steps, ParallelType::BIDx));
     emitStores(filter(kernel_.stores, [&](int store) { return !runsAlongRow(store); }), nest_->rowPoints(),
                spanned_ & ~kernel_.reduced, once);
+  }
+
+  // A CPU's compiler would load and check them again at every step, since a store might have changed them.
+  void checkRowIndices() {
+    if (builder_.onGpu() || !kernel_.combined.empty()) return;
+    for (const Point& row : nest_->rowPoints()) {
+      for (const auto& [atom, indirection] : space_.indirections) {
+        const Use& index = space_.uses[indirection.use];
+        if (index.stages == 0 && (index.variables & kernel_.reduced) == 0) emitter_.at(Index::ofAtom(atom), row);
+      }
+    }
   }
 
   void fetchRows(const Index& turn) {
@@ -174,7 +198,7 @@ class LoopLowering {
     return point;
   }
 
-  void emitPass(int pass) {
+  void emitPass(int pass, int passes) {
     const std::vector<int> stages = filter(kernel_.stages, [&](int stage) { return levelOf(stage) == pass; });
     const std::vector<int> crossing =
         filter(kernel_.crossing_stages, [&](int stage) { return levelOf(stage) == pass; });
@@ -195,6 +219,7 @@ class LoopLowering {
     const size_t outside = builder_.depth();
     // Going back the way it came, a pass starts with what is still in the cache.
     nest_->openGuarded(Part::Steps, builder_.onGpu() && pass % 2 == 1);
+    prefetches_.inPass(*nest_, pass, passes);
     const std::vector<Point> points = nest_->stepPoints();
     if (kernel_.combined.empty())
       loadAhead(mapped(concatenated(stages, crossing), [&](int stage) { return space_.stages[stage].operands[0]; }),
@@ -326,6 +351,7 @@ class LoopLowering {
   SharedBuffers buffers_;
   // By store rather than by use.
   SharedBuffers outgoing_{builder_, emitter_};
+  Prefetches prefetches_{kernel_, builder_, emitter_};
   std::optional<LoopNest> nest_;
   std::vector<ReductionEmitter> reductions_;
   // The variables that the loops run through.

@@ -30,6 +30,13 @@ void SharedBuffers::fetch(int use, const Use& load, const Point& point, int64_t 
                                emitter_.conditionsOf(use, point));
 }
 
+void SharedBuffers::transposeSquares(int64_t slot_count) {
+  for (const auto& [use, buffer] : buffers_) {
+    builder_.run(format("transposeSquares<{}>({}, {})", emitter_.indices().lanes(), buffer.memory.pointer,
+                        builder_.sizeArgument(slot_count)));
+  }
+}
+
 void SharedBuffers::seal() {
   for (auto& [use, buffer] : buffers_) buffer.sealed = true;
 }

@@ -19,6 +19,8 @@ class SharedBuffers {
 
   // From now on, get() answers for all that was written.
   void seal();
+  // For a CPU's tiles, which scheduler/transpose.cpp lays out.
+  void transposeSquares(int64_t slot_count);
   std::optional<kir::Value> get(int use, const Point& point);
   std::vector<int> sealedUses() const;
 

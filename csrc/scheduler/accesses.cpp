@@ -78,7 +78,11 @@ int64_t Accesses::lanes(const DeviceInfo& device) const {
               [](const Use& use) {
                 return use.variables != 0 && sizeOf(use.tensor->dtype()) == 8 && isFloating(use.tensor->dtype());
               }) ||
-        anyOf(streams_, [](const Access& access) { return sizeOf(access.tensor->dtype()) == 8; });
+        anyOf(streams_, [&](const Access& access) {
+          // An index is narrowed as soon as it is checked.
+          const bool is_index = !access.is_store && anyOf(space_.indirections, [&](const auto& entry) { return entry.second.use == access.use; });
+          return sizeOf(access.tensor->dtype()) == 8 && !is_index;
+        });
     return device.vector_bytes / (wide ? 8 : 4);
   }
   int64_t narrowest = streams_.empty() ? 4 : 8;

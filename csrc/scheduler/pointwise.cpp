@@ -1,5 +1,6 @@
 // Schedules segments without reductions: one flat loop over vectors, in the order of the largest output's memory.
-#include "braze/scheduler/loops.h"
+#include "braze/base/containers.h"
+#include "braze/scheduler/rows.h"
 
 namespace braze {
 namespace {
@@ -22,8 +23,7 @@ PointwiseParams chooseParams(const Problem& problem, const Accesses& accesses) {
   return params;
 }
 
-LoopKernel apply(const PointwiseParams& params, const Problem& problem, const Accesses& accesses) {
-  LoopKernel kernel = kernelFor(problem.space());
+void apply(LoopKernel& kernel, const PointwiseParams& params, const Problem& problem, const Accesses& accesses) {
   LoopDomain& domain = kernel.domain;
   const auto [vectors, lane] = accesses.vectorize(domain, kernel.space.variables, params.lanes, problem.device);
   if (problem.device.isCuda()) {
@@ -38,7 +38,19 @@ LoopKernel apply(const PointwiseParams& params, const Problem& problem, const Ac
     domain.parallelize(step, ParallelType::Serial);
   }
   domain.parallelize(lane, ParallelType::Vectorize);
-  return kernel;
+}
+
+// The inner variables, if they make rows that are worth a loop of their own on a CPU: one index picks each of them.
+VariableSet gatheredRowsOf(const Problem& problem, const Accesses& accesses) {
+  const IterationSpace& space = problem.space();
+  if (problem.device.isCuda() || space.indirections.empty()) return 0;
+  VariableSet run = 0;
+  for (const int variable : accesses.innerRun(accesses.ordered(space.variables))) run |= variableBit(variable);
+  const int64_t length = space.extentOf(run);
+  const bool picked = allOf(space.indirections, [&](const auto& entry) {
+    return (space.uses[entry.second.use].variables & run) == 0;
+  });
+  return picked && run != space.variables && length >= 4 * accesses.lanes(problem.device) && length <= pointsPerTask(space) ? run : 0;
 }
 
 }  // namespace
@@ -57,7 +69,13 @@ Verdict acceptsPointwise(const Problem& problem) {
 
 Schedule schedulePointwise(const Problem& problem) {
   const Accesses accesses(problem.space());
-  LoopKernel kernel = apply(chooseParams(problem, accesses), problem, accesses);
+  LoopKernel kernel = kernelFor(problem.space());
+  if (const VariableSet run = gatheredRowsOf(problem, accesses); run != 0) {
+    const RowProblem rows(problem, run);
+    applyRows(kernel, rows, {true, rows.lanes});
+  } else {
+    apply(kernel, chooseParams(problem, accesses), problem, accesses);
+  }
   return {toString(kernel.domain), {std::move(kernel)}};
 }
 

@@ -10,6 +10,10 @@ constexpr int64_t kTile = 64;
 // Four tiles of floats, which fit on every GPU.
 constexpr int64_t kMostStagedBytesPerPoint = 16;
 
+// In elements. A CPU's tile stays in the second-level cache, and is worth a thread.
+constexpr int64_t kLongestCpuRun = 1024;
+constexpr int64_t kLeastCpuTile = 32768;
+
 struct TileAxes {
   // The variables that are contiguous in the transposed inputs, those that are in the outputs, and the others.
   std::vector<int> rows;
@@ -53,20 +57,44 @@ TileAxes tileAxesOf(const IterationSpace& space, const Accesses& accesses) {
 // Spreads a tile over a block, with vectors along `along`. A warp covers `vectors_per_warp` of them in each of its
 // rows.
 void spreadTile(LoopDomain& domain, LoopDomain::Axis across, LoopDomain::Axis along, int64_t lanes,
-                int64_t vectors_per_warp, bool on_gpu) {
+                int64_t vectors_per_warp) {
   const auto [vectors, lane] = domain.split(along, lanes);
-  if (on_gpu) {
-    const auto [groups, near] = domain.split(vectors, std::min(vectors_per_warp, domain[vectors].extent));
-    const auto [round, row] = domain.split(across, kBlockThreads / domain[vectors].extent);
-    domain.parallelize(round, ParallelType::Unroll);
-    domain.parallelize(groups, ParallelType::TIDx);
-    domain.parallelize(row, ParallelType::TIDx);
-    domain.parallelize(near, ParallelType::TIDx);
-  } else {
-    domain.parallelize(across, ParallelType::Serial);
-    domain.parallelize(vectors, ParallelType::Serial);
-  }
+  const auto [groups, near] = domain.split(vectors, std::min(vectors_per_warp, domain[vectors].extent));
+  const auto [round, row] = domain.split(across, kBlockThreads / domain[vectors].extent);
+  domain.parallelize(round, ParallelType::Unroll);
+  domain.parallelize(groups, ParallelType::TIDx);
+  domain.parallelize(row, ParallelType::TIDx);
+  domain.parallelize(near, ParallelType::TIDx);
   domain.parallelize(lane, ParallelType::Vectorize);
+}
+
+void stageOnGpu(LoopKernel& kernel, LoopDomain::Axis row, LoopDomain::Axis column, int64_t lanes) {
+  // The padding spreads a column over the banks, and keeps rows aligned for vectors.
+  const int64_t pitch = kernel.domain[column].extent + lanes;
+  const LoopKernel::Slots slots{{{row, pitch}, {column, 1}}, kTile * pitch};
+  kernel.staging = {kernel.domain, slots, slots};
+  // While copying, a warp takes few vectors from each of many rows, which spreads its stores over the banks.
+  spreadTile(kernel.staging->domain, column, row, lanes, 4);
+  spreadTile(kernel.domain, row, column, lanes, kTile);
+}
+
+// The buffer is a list of squares, each followed by a spare vector. They are transposed in registers between the copy
+// and the work.
+void stageOnCpu(LoopKernel& kernel, LoopDomain::Axis row, LoopDomain::Axis column, int64_t lanes) {
+  const LoopDomain::Halves rows = kernel.domain.split(row, lanes);
+  const LoopDomain::Halves columns = kernel.domain.split(column, lanes);
+  const int64_t square = lanes * (lanes + 1);
+  const int64_t band = kernel.domain[columns.outer].extent * square;
+  const auto walk = [&](LoopDomain& domain, LoopDomain::Halves across, LoopDomain::Halves along) {
+    for (const LoopDomain::Axis axis : {across.outer, across.inner, along.outer})
+      domain.parallelize(axis, ParallelType::Serial);
+    domain.parallelize(along.inner, ParallelType::Vectorize);
+    return LoopKernel::Slots{{{rows.outer, band}, {columns.outer, square}, {across.inner, lanes}, {along.inner, 1}},
+                             domain[rows.outer].extent * band};
+  };
+  kernel.staging = {kernel.domain};
+  kernel.staging->copying = walk(kernel.staging->domain, columns, rows);
+  kernel.staging->working = walk(kernel.domain, rows, columns);
 }
 
 }  // namespace
@@ -94,21 +122,26 @@ Schedule scheduleTranspose(const Problem& problem) {
   LoopKernel kernel = kernelFor(problem.space());
   LoopDomain& domain = kernel.domain;
   const int64_t lanes = accesses.lanes(problem.device);
-  // On a GPU, smaller blocks keep memory in better order.
-  const int64_t width = problem.device.isCuda() ? std::max(kTile / 2, 4 * lanes) : kTile;
-  const auto [row_tile, tile_row] = domain.split(accesses.flatten(domain, axes.rows), kTile);
-  const auto [column_tile, tile_column] = domain.split(accesses.flatten(domain, axes.columns), width);
+  const bool on_gpu = problem.device.isCuda();
+  const auto cut = [&](const std::vector<int>& variables, int64_t size) {
+    const LoopDomain::Axis axis = accesses.flatten(domain, variables);
+    const int64_t extent = domain[axis].extent;
+    return on_gpu ? domain.split(axis, size)
+                  : domain.splitBySize(axis, roundUp(ceilDiv(extent, ceilDiv(extent, size)), lanes));
+  };
+  // On a GPU, smaller blocks keep memory in better order. A CPU's prefetcher needs long runs.
+  const int64_t width = on_gpu ? std::max(kTile / 2, 4 * lanes) : kLongestCpuRun / std::ssize(axes.uses);
+  const int64_t height =
+      on_gpu ? kTile : std::clamp(kLeastCpuTile / problem.space().extentOf(axes.columns), kTile, width);
+  const auto [row_tile, tile_row] = cut(axes.rows, height);
+  const auto [column_tile, tile_column] = cut(axes.columns, width);
   if (!axes.batch.empty()) domain.parallelize(accesses.flatten(domain, axes.batch), ParallelType::BIDx);
   domain.parallelize(row_tile, ParallelType::BIDx);
   domain.parallelize(column_tile, ParallelType::BIDx);
-
-  // The padding spreads a column over the banks, and keeps rows aligned for vectors.
-  const LoopKernel::Slots slots{{{tile_row, width + lanes}, {tile_column, 1}}, kTile * (width + lanes)};
-  kernel.staging = {domain, slots, slots, axes.uses};
-  // While copying, a warp takes few vectors from each of many rows, which spreads its stores over the banks.
-  spreadTile(kernel.staging->domain, tile_column, tile_row, lanes, 4, problem.device.isCuda());
-  spreadTile(domain, tile_row, tile_column, lanes, kTile, problem.device.isCuda());
-  return {format("tiles of {} x {}, {}", kTile, width, domain), {std::move(kernel)}};
+  (on_gpu ? stageOnGpu : stageOnCpu)(kernel, tile_row, tile_column, lanes);
+  kernel.staging->loads = axes.uses;
+  const std::string tile = on_gpu ? format("{} x {}", height, width) : format("squares of {}", lanes);
+  return {format("tiles of {}, {}", tile, domain), {std::move(kernel)}};
 }
 
 }  // namespace braze

@@ -1,8 +1,8 @@
 // All that a generated CPU kernel calls.
 #pragma once
 
-#include "braze/codegen/kernels/cpu_math.h"
 #include "braze/codegen/kernels/cpu_memory.h"
+#include "braze/codegen/kernels/cpu_transcendentals.h"
 #include "braze/codegen/kernels/reducers.h"
 
 #define BRAZE_ROLLED
@@ -21,15 +21,19 @@ BRAZE_INLINE State<Fields...> stateOf(Fields... fields) {
   return {fields...};
 }
 
+template <typename Reducer>
+inline constexpr bool kIsExtreme = __is_same(Reducer, Max) || __is_same(Reducer, Min);
+
 template <typename Reducer, typename S>
-BRAZE_INLINE S merge(S a, S b) {
-  return Reducer::of(a, b);
+BRAZE_INLINE S merge(S running, S element) {
+  // The first is tested for NaN, and that should not lengthen the chain of dependent instructions.
+  return kIsExtreme<Reducer> ? Reducer::of(element, running) : Reducer::of(running, element);
 }
 
 // Moves a running state into `earlier` now and then, since a long chain of additions loses accuracy.
 template <typename Reducer, typename S>
 BRAZE_INLINE void carry(int& steps, S& earlier, S& running, const S& identity) {
-  if (++steps % 64 != 0) return;
+  if (kIsExtreme<Reducer> || ++steps % 64 != 0) return;
   earlier = merge<Reducer>(earlier, running);
   running = identity;
 }

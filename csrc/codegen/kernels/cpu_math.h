@@ -6,6 +6,9 @@
 namespace braze::math {
 
 template <typename V>
+concept FloatVector = Vector<V> && __is_same(LaneOf<V>, float);
+
+template <typename V>
 using BitsOf = decltype(convert<IntegerOf<sizeof(LaneOf<V>)>>(V{}));
 
 // A loop that the compiler turns into one instruction where the target has it.
@@ -16,12 +19,15 @@ using BitsOf = decltype(convert<IntegerOf<sizeof(LaneOf<V>)>>(V{}));
 
 template <Vector V>
 BRAZE_INLINE V fma(V a, V b, V c) {
-#if defined(__FMA__) && !defined(__clang__)
-  if constexpr (sizeof(V) >= 16) {
-    if constexpr (sizeof(LaneOf<V>) == 4) asm("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));
-    if constexpr (sizeof(LaneOf<V>) == 8) asm("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));
-    return c;
-  }
+#ifdef BRAZE_AVX512
+  constexpr int kCurrentRounding = 4;
+  if constexpr (__is_same(V, Vec<float, 16>)) return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, kCurrentRounding);
+  if constexpr (__is_same(V, Vec<double, 8>)) return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, kCurrentRounding);
+#endif
+#ifdef __FMA__
+  if constexpr (__is_same(V, Vec<float, 8>)) return __builtin_ia32_vfmaddps256(a, b, c);
+  if constexpr (__is_same(V, Vec<double, 4>)) return __builtin_ia32_vfmaddpd256(a, b, c);
+  if constexpr (__is_same(V, Vec<float, 4>)) return __builtin_ia32_vfmaddps(a, b, c);
 #endif
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
   BRAZE_EACH_LANE(fma(a[i], b[i], c[i]));
@@ -49,54 +55,37 @@ BRAZE_INLINE V fabs(V a) {
   return copysign(a, V{});
 }
 
-// glibc's vector functions are named by instruction set and lane count. Without them, lane by lane.
-#if defined(BRAZE_LIBMVEC) && defined(BRAZE_AVX512)
-#define BRAZE_WIDTHS(X, name) \
-  X(name, name##f, eN16, float, 16) X(name, name##f, dN8, float, 8) X(name, name, eN8, double, 8)
-#elif defined(BRAZE_LIBMVEC) && defined(__AVX2__)
-#define BRAZE_WIDTHS(X, name) \
-  X(name, name##f, dN8, float, 8) X(name, name##f, bN4, float, 4) X(name, name, dN4, double, 4)
-#elif defined(BRAZE_LIBMVEC) && defined(__SSE2__)
-#define BRAZE_WIDTHS(X, name) X(name, name##f, bN4, float, 4) X(name, name, bN2, double, 2)
-#else
-#define BRAZE_WIDTHS(X, name)
+// The larger, or else the smaller. x86 has this in one instruction, which GCC does not find.
+template <bool kLarger, FloatVector V>
+BRAZE_INLINE V largerOrSecond(V a, V b) {
+#ifdef __AVX__
+  if constexpr (sizeof(V) >= 16) {
+    V result;
+    if constexpr (kLarger) asm("vmaxps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    if constexpr (!kLarger) asm("vminps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
+  }
 #endif
-#define BRAZE_LIBMVEC_UNARY(name, symbol, isa, T, lanes) \
-  Vec<T, lanes> name(Vec<T, lanes>) asm("_ZGV" #isa "v_" #symbol) __attribute__((const));
-#define BRAZE_LIBMVEC_BINARY(name, symbol, isa, T, lanes) \
-  Vec<T, lanes> name(Vec<T, lanes>, Vec<T, lanes>) asm("_ZGV" #isa "vv_" #symbol) __attribute__((const));
-#define BRAZE_UNARY(name)                                          \
-  template <Vector V>                                              \
-  V name(V a) {                                                    \
-    for (int i = 0; i < kLanesOf<V>; ++i) a[i] = math::name(a[i]); \
-    return a;                                                      \
-  }                                                                \
-  BRAZE_WIDTHS(BRAZE_LIBMVEC_UNARY, name)
-#define BRAZE_BINARY(name)                                               \
-  template <Vector V>                                                    \
-  V name(V a, V b) {                                                     \
-    for (int i = 0; i < kLanesOf<V>; ++i) a[i] = math::name(a[i], b[i]); \
-    return a;                                                            \
-  }                                                                      \
-  BRAZE_WIDTHS(BRAZE_LIBMVEC_BINARY, name)
-BRAZE_UNARY_TRANSCENDENTALS(BRAZE_UNARY)
-BRAZE_BINARY_TRANSCENDENTALS(BRAZE_BINARY)
-#undef BRAZE_UNARY
-#undef BRAZE_BINARY
-
-template <Vector V>
-BRAZE_INLINE V logistic(V a) {
-  return 1 / (1 + exp(-a));
+  return (kLarger ? a > b : a < b) ? a : b;
 }
 
-// For reducers, where a GPU has quicker forms.
-template <typename V>
-BRAZE_INLINE V quickDivide(V a, V b) {
-  return a / b;
+// Both hand on a NaN.
+template <FloatVector V>
+BRAZE_INLINE V atMost(V a, float bound) {
+  return largerOrSecond<false>(bound - V{}, a);
 }
-template <typename V>
-BRAZE_INLINE V weightExp(V a) {
-  return exp(a);
+template <FloatVector V>
+BRAZE_INLINE V atLeast(V a, float bound) {
+  return largerOrSecond<true>(bound - V{}, a);
+}
+
+template <FloatVector V>
+BRAZE_INLINE V greater(V a, V b) {
+  return a != a ? a : largerOrSecond<true>(a, b);
+}
+template <FloatVector V>
+BRAZE_INLINE V lesser(V a, V b) {
+  return a != a ? a : largerOrSecond<false>(a, b);
 }
 
 template <typename V>

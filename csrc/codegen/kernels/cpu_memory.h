@@ -5,6 +5,12 @@
 
 namespace braze::math {
 
+inline constexpr int kCacheLine = 64;
+
+// Into the second-level cache. The address need not be valid.
+BRAZE_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+BRAZE_INLINE void prefetchToWrite(const void* address) { __builtin_prefetch(address, 1); }
+
 template <int kLanes, typename T>
 BRAZE_INLINE Vec<T, kLanes> loadWhole(const T* memory) {
   Vec<T, kLanes> vector;
@@ -82,6 +88,19 @@ BRAZE_INLINE void store(T* memory, Index offset, V vector, M mask) {
   }
 }
 
+// Transposes squares of kLanes vectors where they are. A spare vector follows each.
+template <int kLanes, typename T>
+__attribute__((noinline)) void transposeSquares(T* squares, int64 elements) {
+  for (const T* end = squares + elements; squares < end; squares += kLanes * (kLanes + 1)) {
+    Vec<T, kLanes> square[kLanes];
+    BRAZE_UNROLL
+    for (int i = 0; i < kLanes; ++i) square[i] = loadWhole<kLanes>(squares + i * kLanes);
+    transpose(square);
+    BRAZE_UNROLL
+    for (int i = 0; i < kLanes; ++i) storeWhole(squares + i * kLanes, square[i]);
+  }
+}
+
 // A vector's lanes in memory, where scalar code can read them cheaply.
 template <Vector V>
 BRAZE_INLINE List<LaneOf<V>, kLanesOf<V>> spill(V vector) {
@@ -94,10 +113,34 @@ BRAZE_INLINE List<LaneOf<V>, kLanesOf<V>> spill(V vector) {
 
 template <typename T, typename Index, int... kLanes>
 BRAZE_INLINE auto gatherLanes(const T* memory, const Index* offsets, Sequence<kLanes...> /*lanes*/) {
-  return Vec<T, sizeof...(kLanes)>{memory[offsets[kLanes]]...};
+  [[maybe_unused]] constexpr int kCount = sizeof...(kLanes);
+#ifdef __AVX__
+  // Left to itself, GCC loads all the offsets first, and has no registers for them.
+  if constexpr (sizeof(T) == 4 && sizeof(Index) == 4 && kCount > 4) {
+    return joined(gatherLanes(memory, offsets, upTo<kCount / 2>()),
+                  gatherLanes(memory, offsets + kCount / 2, upTo<kCount / 2>()));
+  } else if constexpr (sizeof(T) == 4 && sizeof(Index) == 4 && kCount == 4) {
+    Vec<T, 4> values;
+    int64 offset = 0;
+    asm("movslq %3, %1; vmovss (%2,%1,4), %0\n"
+        "movslq %4, %1; vinsertps $0x10, (%2,%1,4), %0, %0\n"
+        "movslq %5, %1; vinsertps $0x20, (%2,%1,4), %0, %0\n"
+        "movslq %6, %1; vinsertps $0x30, (%2,%1,4), %0, %0"
+        : "=v"(values), "=&r"(offset)
+        : "r"(memory), "m"(offsets[0]), "m"(offsets[1]), "m"(offsets[2]), "m"(offsets[3]),
+          "m"(*reinterpret_cast<const List<T, 1 << 28>*>(memory)));
+    return values;
+  } else
+#endif
+    return Vec<T, sizeof...(kLanes)>{memory[offsets[kLanes]]...};
 }
 template <typename T, typename Index, int kLanes>
 BRAZE_INLINE Vec<T, kLanes> gather(const T* memory, const List<Index, kLanes>& offsets) {
+  // Only AMD has SSE4A, and its gather instructions are slower than single loads.
+#if defined(BRAZE_AVX512) && !defined(__SSE4A__)
+  if constexpr (sizeof(T) == 4 && sizeof(Index) == 4 && kLanes == 16)
+    return Vec<T, 16>(__builtin_ia32_gathersiv16sf(Vec<float, 16>{}, memory, loadWhole<16>(offsets.items), -1, 4));
+#endif
   return gatherLanes(memory, offsets.items, upTo<kLanes>());
 }
 

@@ -64,10 +64,27 @@ BRAZE_INLINE Vec<T, kLanes> laneNumbers() {
   return vectorOf<T>(upTo<kLanes>());
 }
 
+// GCC would widen these half a register at a time.
+template <typename To, typename V>
+inline constexpr bool kWidensAtOnce = (__is_same(To, int32) || __is_same(To, uint32)) && kLanesOf<V> >= 8 &&
+                                      (sizeof(LaneOf<V>) == 1 || __is_same(LaneOf<V>, bits16));
+
 template <typename To, typename V>
 BRAZE_INLINE auto convert(V value) {
   if constexpr (!Vector<V>) {
     return To(value);
+#if defined(__AVX2__) && !defined(__clang__)
+  } else if constexpr (kWidensAtOnce<To, V>) {
+    Vec<To, kLanesOf<V>> wide;
+    // clang-format off
+    if constexpr (__is_same(LaneOf<V>, int8)) asm("vpmovsxbd %x1, %0" : "=v"(wide) : "vm"(value));
+    if constexpr (__is_same(LaneOf<V>, uint8)) asm("vpmovzxbd %x1, %0" : "=v"(wide) : "vm"(value));
+    if constexpr (__is_same(LaneOf<V>, bits16)) asm("vpmovzxwd %1, %0" : "=v"(wide) : "vm"(value));
+    // clang-format on
+    return wide;
+  } else if constexpr (kWidensAtOnce<int32, V>) {
+    return sizeof(To) < 4 ? __builtin_convertvector(value, Vec<To, kLanesOf<V>>) : convert<To>(convert<int32>(value));
+#endif
   } else if constexpr (sizeof(LaneOf<V>) == 1 && sizeof(To) >= 4) {
     // GCC widens a byte in vectors only one doubling at a time.
     return convert<To>(convert<int32>(convert<short>(value)));
@@ -176,6 +193,20 @@ BRAZE_INLINE void transpose(V (&rows)[kCount]) {
     BRAZE_UNROLL
     for (int i = 0; i < kCount; ++i) rows[i] = next[i];
   }
+}
+
+// The lanes of `low`, and then those of `high`.
+template <Vector V, int... kLanes>
+BRAZE_INLINE auto joined(V low, V high, Sequence<kLanes...> /*lanes*/) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(low, high, kLanes...);
+#else
+  return bitCast<Vec<LaneOf<V>, sizeof...(kLanes)>>(List<V, 2>{{low, high}});
+#endif
+}
+template <Vector V>
+BRAZE_INLINE auto joined(V low, V high) {
+  return joined(low, high, upTo<2 * kLanesOf<V>>());
 }
 
 // The lower or upper half; of two lanes, a scalar.
