@@ -1,189 +1,218 @@
-// The CPU's matmul. A task computes one tile of the output in a buffer, and then hands it to the epilogue. Operands
-// come from generated functions, so whatever is computed before the matmul is fused into their packing.
+// The CPU's main loops. A task sums one tile of the output in a buffer, and hands its rows to the epilogue.
 #pragma once
 
-#include "braze/codegen/kernels/cpu.h"
+#include "braze/codegen/kernels/cpu_matmul_task.h"
+#include "braze/codegen/kernels/cpu_register_tile.h"
 
 namespace braze::math {
 
+// For each block of K, the tile's columns are packed once and stay in the second-level cache. Strips of rows pass by
+// them in the first.
 template <typename Kernel>
-class CpuMatmul {
-  using Index = typename Kernel::Index;
-  using Arguments = typename Kernel::Arguments;
-  static constexpr int kLanes = Kernel::kLanes;
-  static constexpr int kRows = Kernel::kRegisterRows;
-  static constexpr int kVectors = Kernel::kRegisterVectors;
-  static constexpr int kPanel = kVectors * kLanes;
-  static constexpr int kProducts = Kernel::kRowOperands * Kernel::kColumnOperands;
-  using V = decltype(Kernel::loadRow(Operand<0>{}, *static_cast<Arguments*>(nullptr), *static_cast<Context*>(nullptr),
-                                     0, 0, 0));
-  using T = LaneOf<V>;
+class PackedMatmul : MatmulTask<Kernel> {
+  using Task = MatmulTask<Kernel>;
+  using Tile = decltype(chooseTile<LaneOf<typename Task::Loaded>, Kernel::kLanes, Kernel::kRegisterRows,
+                                   Kernel::kRegisterVectors>());
+  using Word = typename Tile::Word;
+  using Task::args;
+  static constexpr int kElementsOfWord = __is_same(Word, uint32) ? 2 : 1;
+  // A transposing copy takes whole squares.
+  static constexpr int kStrip = Kernel::kRowsAlongK || Tile::kRows % Kernel::kLanes == 0 ? Tile::kRows : Kernel::kSquareStrip;
 
  public:
-  BRAZE_INLINE CpuMatmul(const Arguments& args, Context& context, int64 block) : args_(args), context_(context) {
-    const int64 row_tiles = (args.rows + args.tile_rows - 1) / args.tile_rows;
-    const int64 column_tiles = (args.columns + args.tile_columns - 1) / args.tile_columns;
-    batch_ = block / (row_tiles * column_tiles);
-    first_row_ = block % row_tiles * args.tile_rows;
-    first_column_ = block / row_tiles % column_tiles * args.tile_columns;
-    rows_ = smaller(args.tile_rows, args.rows - first_row_);
-    columns_ = smaller(args.tile_columns, args.columns - first_column_);
-    packed_columns_ = reinterpret_cast<T*>(context.shared);
-    packed_rows_ = packed_columns_ + args.tile_k * kPanel;
-    sums_ = packed_rows_ + Kernel::kRowOperands * args.padded_rows * args.tile_k;
-  }
+  BRAZE_INLINE PackedMatmul(const typename Kernel::Arguments& args, Context& context, int64 block)
+      : Task(args, context, block), next_(args, context, block + 1) {}
 
   BRAZE_INLINE void run() {
-    if constexpr (Kernel::kDots) {
-      forEach(upTo<kProducts>(), [&](auto product) { multiplyByDots<product.kNumber>(); });
-    } else {
-      for (int64 k = 0; k < args_.k; k += args_.tile_k) multiplyPacked(k, smaller(args_.tile_k, args_.k - k));
-    }
-    finish(upTo<kProducts>());
+    Tile::acquire();
+    for (int64 k = this->first_k; k < this->end_k; k += args.tile_k) multiplyBlock(k);
+    Tile::release();
   }
 
  private:
-  BRAZE_INLINE T* sumsOf(int product) const { return sums_ + product * args_.padded_rows * args_.tile_columns; }
-
-  // Copies `lines` lines of `vectors` vectors each, from load(line, vector), as they are or transposed.
-  template <bool kTransposed, typename Load>
-  static BRAZE_INLINE void pack(T* to, int64 pitch, int64 lines, int64 vectors, Load load) {
-    for (int64 line = 0; line < lines; line += kTransposed ? kLanes : 1) {
-      for (int64 vector = 0; vector < vectors; ++vector) {
-        if constexpr (kTransposed) {
-          V square[kLanes];
-          BRAZE_UNROLL
-          for (int i = 0; i < kLanes; ++i) square[i] = load(line + i, vector);
-          transpose(square);
-          BRAZE_UNROLL
-          for (int i = 0; i < kLanes; ++i) storeWhole(to + (vector * kLanes + i) * pitch + line, square[i]);
-        } else {
-          storeWhole(to + line * pitch + vector * kLanes, load(line, vector));
-        }
-      }
-    }
+  BRAZE_INLINE int64 rowPitch() const { return args.tile_k / kElementsOfWord + Kernel::kLanes; }
+  BRAZE_INLINE int64 panelSize() const { return args.tile_k / kElementsOfWord * Tile::kPanel; }
+  BRAZE_INLINE Word* packedRows(int operand) const {
+    return this->template scratch<Word>(args.rows_offset + operand * args.rows_size);
+  }
+  BRAZE_INLINE Word* packedColumns(int operand) const {
+    return this->template scratch<Word>(args.columns_offset + operand * args.tile_k * args.tile_columns);
   }
 
-  // Packs `count` positions of an operand for `depth` values of K. Positions past `end` repeat the last one.
-  template <bool kAlongK, bool kKInnermost, typename Load>
-  BRAZE_INLINE void packOperand(T* to, int64 pitch, int64 first, int64 count, int64 end, int64 k, int64 depth,
-                                Load load) const {
-    if constexpr (kAlongK) {
-      pack<!kKInnermost>(to, pitch, count, (depth + kLanes - 1) / kLanes,
-                         [&](int64 line, int64 vector)
-                             BRAZE_INLINE_LAMBDA { return load(smaller(first + line, end - 1), k / kLanes + vector); });
-    } else {
-      pack<kKInnermost>(
-          to, pitch, depth, (count + kLanes - 1) / kLanes, [&](int64 line, int64 vector) BRAZE_INLINE_LAMBDA {
-            return load(smaller(first / kLanes + vector, (end - 1) / kLanes), k + smaller(line, depth - 1));
-          });
-    }
-  }
-
-  // kRows x kPanel sums stay in registers. Each block of K is summed by itself, which also keeps the error small.
-  static __attribute__((noinline)) void multiplyPanel(const T* rows, int64 row_pitch, int64 count, const T* panel,
-                                                      int64 depth, T* sums, int64 pitch, bool first) {
-    for (int64 row = 0; row < count; row += kRows, rows += kRows * row_pitch, sums += kRows * pitch) {
-      V total[kRows][kVectors] = {};
-      for (int64 k = 0; k < depth; ++k) {
-        V columns[kVectors];
-        BRAZE_UNROLL
-        for (int j = 0; j < kVectors; ++j) columns[j] = loadWhole<kLanes>(panel + k * kPanel + j * kLanes);
-        BRAZE_UNROLL
-        for (int i = 0; i < kRows; ++i) {
-          const V value = splat<kLanes>(rows[i * row_pitch + k]);
-          BRAZE_UNROLL
-          for (int j = 0; j < kVectors; ++j) total[i][j] = fma(value, columns[j], total[i][j]);
-        }
+  BRAZE_INLINE void multiplyBlock(int64 k) {
+    constexpr int kMultiple = Tile::kDepthMultiple * kElementsOfWord;
+    const int64 depth = (this->depthAt(k) + kMultiple - 1) / kMultiple * kMultiple;
+    const bool last = k + args.tile_k >= this->end_k;
+    // A thread's next task is mostly the next one.
+    const Task& later = last ? next_ : *this;
+    const int64 later_k = last ? next_.first_k : k + args.tile_k;
+    Region later_columns[Kernel::kColumnOperands];
+    forEach(upTo<Kernel::kColumnOperands>(), [&](auto operand) BRAZE_INLINE_LAMBDA {
+      later_columns[operand.kNumber] = later.columnRegion(operand, later_k);
+      if constexpr (!Kernel::kColumnsInPlace) {
+        this->template columnWords<Word>(operand).template packPanels<Tile::kPanel>(
+            packedColumns(operand.kNumber), panelSize(), this->first_column, this->columns, k, depth);
       }
-      BRAZE_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        BRAZE_UNROLL
-        for (int j = 0; j < kVectors; ++j) {
-          T* place = sums + i * pitch + j * kLanes;
-          storeWhole(place, first ? total[i][j] : total[i][j] + loadWhole<kLanes>(place));
-        }
-      }
-    }
-  }
-
-  BRAZE_INLINE void multiplyPacked(int64 k, int64 depth) {
-    const int64 packed_size = args_.padded_rows * args_.tile_k;
-    forEach(upTo<Kernel::kRowOperands>(), [&](auto operand) BRAZE_INLINE_LAMBDA {
-      packOperand<Kernel::kRowsAlongK, true>(packed_rows_ + operand.kNumber * packed_size, args_.tile_k, first_row_,
-                                             (rows_ + kRows - 1) / kRows * kRows, args_.rows, k, depth,
-                                             [&](Index row, Index at) BRAZE_INLINE_LAMBDA {
-                                               return Kernel::loadRow(operand, args_, context_, batch_, row, at);
-                                             });
     });
-    for (int64 column = 0; column < columns_; column += kPanel) {
-      forEach(upTo<Kernel::kColumnOperands>(), [&](auto operand) BRAZE_INLINE_LAMBDA {
-        packOperand<Kernel::kColumnsAlongK, false>(
-            packed_columns_, kPanel, first_column_ + column, kPanel, args_.columns, k, depth,
-            [&](Index position, Index at)
-                BRAZE_INLINE_LAMBDA { return Kernel::loadColumn(operand, args_, context_, batch_, position, at); });
-        for (int side = 0; side < Kernel::kRowOperands; ++side) {
-          multiplyPanel(packed_rows_ + side * packed_size, args_.tile_k, rows_, packed_columns_, depth,
-                        sumsOf(side + operand.kNumber) + column, args_.tile_columns, k == 0);
+    const int64 share = later_columns[0].runs / ((this->rows + kStrip - 1) / kStrip) + 1;
+    for (int64 row = 0; row < this->rows; row += kStrip) {
+      const int64 count = smaller<int64>(kStrip, this->rows - row);
+      const bool more = row + kStrip < this->rows;
+      Lookahead ahead;
+      for (Region& region : later_columns) ahead.add(region.take(share));
+      forEach(upTo<Kernel::kRowOperands>(), [&](auto operand) BRAZE_INLINE_LAMBDA {
+        ahead.add((more ? *this : later).rowRegion(operand, more ? row + kStrip : 0, kStrip, more ? k : later_k));
+        if constexpr (!Kernel::kRowsInPlace) {
+          this->template rowWords<Word>(operand).packRows(packedRows(operand.kNumber), rowPitch(),
+                                                          this->first_row + row, kStrip, k, depth);
         }
       });
+      if (last) ahead.add(this->outputRegion(row, count));
+      // With one block of K, all strips share their sums' place.
+      const int64 offset = args.part_k > args.tile_k ? row * args.sums_pitch : 0;
+      multiplyStrip(row, count, k, depth / kElementsOfWord, offset, ahead);
+      if (last) this->finish(row, count, offset);
     }
   }
 
-  // With few rows each value of the other operand is used too seldom to pay for packing.
-  template <int kProduct>
-  BRAZE_INLINE void multiplyByDots() {
-    constexpr Operand<kProduct % Kernel::kRowOperands> kRowOperand;
-    constexpr Operand<kProduct % Kernel::kColumnOperands> kColumnOperand;
-    const Index vectors = (args_.k + kLanes - 1) / kLanes;
-    for (int64 column = 0; column < columns_; column += kVectors) {
-      V total[kRows][kVectors] = {};
-      for (Index k = 0; k < vectors; ++k) {
-        V columns[kVectors];
-        BRAZE_UNROLL
-        for (int j = 0; j < kVectors; ++j)
-          columns[j] = Kernel::loadColumn(kColumnOperand, args_, context_, batch_,
-                                          first_column_ + smaller(column + j, columns_ - 1), k);
-        BRAZE_UNROLL
-        for (int i = 0; i < kRows; ++i) {
-          const V row = Kernel::loadRow(kRowOperand, args_, context_, batch_, i, k);
-          BRAZE_UNROLL
-          for (int j = 0; j < kVectors; ++j) total[i][j] = fma(row, columns[j], total[i][j]);
+  BRAZE_INLINE void multiplyStrip(int64 first, int64 count, int64 k, int64 words, int64 offset, Lookahead& ahead) {
+    ahead.spreadOver(Task::kProducts * ((count + Tile::kRows - 1) / Tile::kRows) *
+                     ((this->columns + Tile::kPanel - 1) / Tile::kPanel) *
+                     ((words + Tile::kDepthOfStep - 1) / Tile::kDepthOfStep));
+    forEach(upTo<Task::kProducts>(), [&](auto product) BRAZE_INLINE_LAMBDA {
+      constexpr Operand<product.kNumber % Kernel::kRowOperands> kRowOperand;
+      constexpr Operand<product.kNumber % Kernel::kColumnOperands> kColumnOperand;
+      const Word* panels = packedColumns(kColumnOperand.kNumber);
+      int64 panel_pitch = Tile::kPanel;
+      int64 panel_step = panelSize();
+      if constexpr (Kernel::kColumnsInPlace) {
+        panels = Kernel::addressOfColumn(kColumnOperand, args, this->batch, this->first_column, k);
+        panel_pitch = Kernel::addressOfColumn(kColumnOperand, args, this->batch, this->first_column, k + 1) - panels;
+        panel_step = Tile::kPanel;
+      }
+      for (int64 row = 0; row < count; row += Tile::kRows) {
+        List<const Word*, Tile::kRows> rows;
+        for (int i = 0; i < Tile::kRows; ++i) {
+          if constexpr (Kernel::kRowsInPlace) {
+            rows.items[i] = Kernel::addressOfRow(kRowOperand, args, this->batch,
+                                                 smaller(this->first_row + first + row + i, args.rows - 1), k);
+          } else {
+            rows.items[i] = packedRows(kRowOperand.kNumber) + (row + i) * rowPitch();
+          }
+        }
+        for (int64 panel = 0; panel * Tile::kPanel < this->columns; ++panel) {
+          Tile::multiply(rows, panels + panel * panel_step, panel_pitch, words,
+                         this->sumsOf(product.kNumber) + offset + row * args.sums_pitch + panel * Tile::kPanel,
+                         args.sums_pitch, k == this->first_k, ahead);
         }
       }
-      BRAZE_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        sumsOf(kProduct)[i / kVectors * args_.tile_columns + column + i % kVectors] =
-            fold<Sum>(stateOf(total[i / kVectors][i % kVectors])).a;
+    });
+  }
+
+  const Task next_;
+};
+
+// With few rows, each value of the other operand is used too seldom to pay for packing. It is read once, in the order
+// of its memory.
+template <typename Kernel>
+class FewRowsMatmul : MatmulTask<Kernel> {
+  using Task = MatmulTask<Kernel>;
+  using Index = typename Kernel::Index;
+  using Task::args;
+  using typename Task::T;
+  using typename Task::V;
+  static constexpr int kLanes = Kernel::kLanes;
+
+ public:
+  using Task::Task;
+
+  BRAZE_INLINE void run() {
+    forEach(upTo<Task::kProducts>(), [&](auto product) BRAZE_INLINE_LAMBDA {
+      constexpr Operand<product.kNumber % Kernel::kRowOperands> kRowOperand;
+      constexpr Operand<product.kNumber % Kernel::kColumnOperands> kColumnOperand;
+      if constexpr (Kernel::kColumnsAlongK) {
+        multiplyByDots(kRowOperand, kColumnOperand, this->sumsOf(product.kNumber));
+      } else {
+        addScaledLines(kRowOperand, kColumnOperand, this->sumsOf(product.kNumber));
+      }
+    });
+    this->finish(0, this->rows, 0);
+  }
+
+ private:
+  template <typename Left, typename Right>
+  BRAZE_INLINE void multiplyByDots(Left left, Right right, T* sums) {
+    constexpr int kRows = Kernel::kRegisterRows;
+    constexpr int kColumns = Kernel::kRegisterVectors;
+    const auto row_words = this->template rowWords<T>(left);
+    const auto column_words = this->template columnWords<T>(right);
+    const Index end = (this->end_k + kLanes - 1) / kLanes;
+    for (int64 column = 0; column < this->columns; column += kColumns) {
+      const Index first = this->first_column + column;
+      for (int64 row = 0; row < this->rows; row += kRows) {
+        V total[kRows][kColumns] = {};
+        for (Index k = this->first_k / kLanes; k < end; ++k) {
+          V columns[kColumns];
+          BRAZE_UNROLL
+          for (int j = 0; j < kColumns; ++j) {
+            columns[j] = widened(column_words.load(smaller<Index>(first + j, args.columns - 1), k));
+            prefetch(Kernel::addressOfColumn(right, args, this->batch, first + kColumns + j, k * kLanes));
+          }
+          BRAZE_UNROLL
+          for (int i = 0; i < kRows; ++i) {
+            const V values = widened(row_words.load(smaller<Index>(row + i, args.rows - 1), k));
+            BRAZE_UNROLL
+            for (int j = 0; j < kColumns; ++j) total[i][j] = fma(values, columns[j], total[i][j]);
+          }
+        }
+        BRAZE_UNROLL
+        for (int i = 0; i < kRows * kColumns; ++i) {
+          sums[(row + i / kColumns) * args.sums_pitch + column + i % kColumns] =
+              fold<Sum>(stateOf(total[i / kColumns][i % kColumns])).a;
+        }
       }
     }
   }
 
-  template <int... kEach>
-  BRAZE_INLINE void finish(Sequence<kEach...> /*products*/) {
-    for (Index row = 0; row < rows_; ++row) {
-      for (Index vector = 0; vector * kLanes < columns_; ++vector) {
-        Kernel::finish(args_, context_, batch_, first_row_ + row, first_column_ / kLanes + vector,
-                       loadWhole<kLanes>(sumsOf(kEach) + row * args_.tile_columns + vector * kLanes)...);
+  // A line is the tile's columns at one value of K.
+  template <typename Left, typename Right>
+  BRAZE_INLINE void addScaledLines(Left left, Right right, T* sums) {
+    constexpr int kLines = 8;
+    const auto column_words = this->template columnWords<T>(right);
+    T* const scales = this->template scratch<T>(args.rows_offset);
+    const Index first = this->first_column / kLanes;
+    for (int64 block = this->first_k; block < this->end_k; block += args.tile_k) {
+      const int64 depth = (this->depthAt(block) + kLines - 1) / kLines * kLines;
+      this->template rowWords<T>(left).packRows(scales, args.tile_k, 0, this->rows, block, depth);
+      for (Index k = block; k < block + depth; k += kLines) {
+        for (Index vector = 0; vector * kLanes < this->columns; ++vector) {
+          V lines[kLines];
+          BRAZE_UNROLL
+          for (int j = 0; j < kLines; ++j) {
+            lines[j] = column_words.wordsAt(first + vector, k + j);
+            prefetch(Kernel::addressOfColumn(right, args, this->batch, (first + vector) * kLanes, k + kLines + j));
+          }
+          for (int64 row = 0; row < this->rows; ++row) {
+            const T* scale = scales + row * args.tile_k + (k - block);
+            V total{};
+            BRAZE_UNROLL
+            for (int j = 0; j < kLines; ++j) total = fma(splat<kLanes>(scale[j]), lines[j], total);
+            T* place = sums + row * args.sums_pitch + vector * kLanes;
+            storeWhole(place, k == this->first_k ? total : total + loadWhole<kLanes>(place));
+          }
+        }
       }
     }
   }
-
-  const Arguments& args_;
-  Context& context_;
-  Index batch_;
-  int64 first_row_;
-  int64 first_column_;
-  int64 rows_;
-  int64 columns_;
-  T* packed_columns_;
-  T* packed_rows_;
-  T* sums_;
 };
 
 template <typename Kernel>
 BRAZE_INLINE void cpuMatmul(const typename Kernel::Arguments& args, Context& context, int64 block) {
-  CpuMatmul<Kernel>(args, context, block).run();
+  if constexpr (Kernel::kFewRows) {
+    FewRowsMatmul<Kernel>(args, context, block).run();
+  } else {
+    PackedMatmul<Kernel>(args, context, block).run();
+  }
 }
 
 }  // namespace braze::math

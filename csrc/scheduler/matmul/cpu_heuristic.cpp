@@ -1,4 +1,4 @@
-// Sizes the CPU main loop's register block for the SIMD unit, and its tiles for the caches.
+// Sizes the CPU main loop's register tile for the SIMD unit, and its tasks for the caches and the cores.
 #include <algorithm>
 
 #include "braze/base/shape.h"
@@ -7,71 +7,171 @@
 namespace braze {
 namespace {
 
-constexpr int64_t kMostDotRows = 4;
+// Work is counted in cycles of a core that does two vector FMAs in each.
+constexpr double kCyclesOfATask = 1500;
+// Less than this is not worth waking another thread for.
+constexpr double kCyclesForThreads = 20e3;
+constexpr double kCyclesOfAByte = 0.15;
 
 // The tile that cuts `extent` into nearly equal parts of at most `most`.
 int64_t evenTile(int64_t extent, int64_t most, int64_t multiple) {
   return roundUp(ceilDiv(extent, ceilDiv(extent, most)), multiple);
 }
 
-// For a few cores. Each operand is packed, and its prologue computed, once for each tile of the other.
-double microsecondsOf(const CpuMatmulParams& params, const MatmulSizes& sizes, bool swapped) {
-  constexpr double kVectorsPerMicrosecond = 6e3;
-  constexpr double kBytesPerMicrosecond = 20e3;
-  const auto packing = [&](const MatmulSizes::Side& side, int64_t repeats) {
-    return real(sizes.batches * side.operands * side.extent * repeats) * real(sizes.k) * (2 + side.prologue_work);
-  };
-  const double work =
-      real(sizes.outputs()) * (real(sizes.products() * sizes.k) / 2 + sizes.epilogue_work) +
-      packing(sizes.rows(swapped),
-              ceilDiv(sizes.columns(swapped).extent, params.dots ? params.register_vectors : params.tile_columns)) +
-      packing(sizes.columns(swapped), ceilDiv(sizes.rows(swapped).extent, params.tile_rows));
-  return work / real(params.lanes) / kVectorsPerMicrosecond + real(sizes.bytes()) / kBytesPerMicrosecond;
+// The first of `choices` that does not pad `extent` clearly more than a later one.
+int64_t snuggest(int64_t extent, std::initializer_list<int64_t> choices) {
+  int64_t best = *choices.begin();
+  for (const int64_t choice : choices) {
+    if (roundUp(extent, choice) * 16 < roundUp(extent, best) * 15) best = choice;
+  }
+  return best;
 }
+
+class Chooser {
+ public:
+  Chooser(const MatmulSizes& sizes, const DeviceInfo& device)
+      : sizes_(sizes), device_(device), element_(sizeOf(computeType(sizes.dtype))) {
+    loop_.lanes = device.vector_bytes / element_;
+    // Vectors run along the columns, so those should be long, and contiguous in the output.
+    const bool narrow[] = {sizes.sides[0].extent < loop_.lanes, sizes.sides[1].extent < loop_.lanes};
+    swapped_ = narrow[0] != narrow[1] ? narrow[1] : sizes.output_along_m;
+    // Packing pays sooner for bfloat16, whose register tiles are faster.
+    const int64_t few = sizes.dtype == DataType::BFloat16 ? 4 : 12;
+    loop_.dots = columns().k_major && rows().extent <= few && sizes.k >= 4 * loop_.lanes;
+    loop_.few_rows = loop_.dots || (!columns().k_major && rows().extent <= few && columns().extent >= 4 * loop_.lanes);
+    chooseRegisters();
+  }
+
+  MatmulParams choose() const {
+    MatmulParams best;
+    double least = -1;
+    const int64_t most_parts = sizes_.products() == 1 ? std::max<int64_t>(device_.processors, 1) : 1;
+    for (int64_t parts = 1; parts <= most_parts && (parts == 1 || parts * 32 <= sizes_.k); parts *= 2) {
+      for (const CpuMatmulParams& loop : tilings(CpuMatmulParams::partOfK(sizes_.k, parts))) {
+        const MatmulParams candidate{swapped_, loop, ceilDiv(sizes_.k, CpuMatmulParams::partOfK(sizes_.k, parts))};
+        const double cycles = elapsedCycles(candidate.parts, loop);
+        if (least >= 0 && cycles >= least) continue;
+        least = cycles;
+        best = candidate;
+      }
+    }
+    best.estimated_microseconds = microsecondsOf(std::get<CpuMatmulParams>(best.loop));
+    return best;
+  }
+
+ private:
+  const MatmulSizes::Side& rows() const { return sizes_.rows(swapped_); }
+  const MatmulSizes::Side& columns() const { return sizes_.columns(swapped_); }
+
+  void chooseRegisters() {
+    // AVX-512 has 32 registers, the others 16.
+    const bool many = device_.vector_bytes == 64;
+    const int64_t vectors = ceilDiv(columns().extent, loop_.lanes);
+    if (loop_.dots) {
+      loop_.register_rows = evenTile(rows().extent, 4, 1);
+      loop_.register_vectors = std::min<int64_t>(loop_.lanes, many || loop_.register_rows <= 2 ? 4 : 2);
+    } else if (loop_.few_rows) {
+      loop_.register_rows = loop_.register_vectors = 1;
+    } else {
+      // AMX takes columns two vectors at a time.
+      const bool pairs = sizes_.dtype == DataType::BFloat16;
+      loop_.register_vectors = !many ? 2 : pairs ? snuggest(vectors, {4, 2}) : snuggest(vectors, {4, 3, 2});
+      if (vectors == 1 && !pairs) loop_.register_vectors = 1;
+      loop_.register_rows = snuggest(rows().extent, {many && loop_.register_vectors < 4 ? 8 : 6, 4});
+    }
+  }
+
+  // Every tile, of sizes that halve, whose packed columns and sums fit in the second-level cache.
+  std::vector<CpuMatmulParams> tilings(int64_t part_k) const {
+    constexpr int64_t kPackedBytes = int64_t{256} << 10;
+    constexpr int64_t kMostK = 512;
+    // Such a prologue is not repeated just to make more tasks.
+    constexpr double kCostlyPrologue = 8;
+    const int64_t panel = loop_.few_rows ? loop_.lanes : loop_.panel();
+    const int64_t packed = kPackedBytes / sizeOf(sizes_.dtype == DataType::Half ? DataType::Float : sizes_.dtype);
+    int64_t row_multiple = sizes_.dtype == DataType::BFloat16 ? 32 : loop_.register_rows;
+    if (!rows().k_major) row_multiple = std::max(row_multiple, loop_.lanes);
+    std::vector<CpuMatmulParams> found;
+    const int64_t widest = loop_.few_rows ? 16384 / element_ / std::min<int64_t>(4, rows().extent) : 1024 / element_;
+    for (int64_t width = std::max(panel, widest / sizes_.products()); width >= panel; width /= 2) {
+      CpuMatmulParams loop = loop_;
+      loop.tile_columns = evenTile(columns().extent, width / panel * panel, panel);
+      const int64_t depth = loop.few_rows ? kMostK : packed / (loop.tile_columns * columns().operands);
+      loop.tile_k = evenTile(part_k, std::min(depth, kMostK), CpuMatmulParams::kMultipleOfK);
+      loop.tile_rows = rows().extent;
+      if (loop.few_rows) found.push_back(loop);
+      for (int64_t height = part_k > loop.tile_k ? 384 : 1536; height >= 24 && !loop.few_rows; height /= 2) {
+        loop.tile_rows = evenTile(rows().extent, height, row_multiple);
+        if (!rows().k_major) loop.tile_rows = roundUp(loop.tile_rows, loop.lanes);
+        found.push_back(loop);
+        if (columns().prologue_work > kCostlyPrologue) break;
+      }
+      if (rows().prologue_work > kCostlyPrologue && !loop.few_rows) break;
+    }
+    return found;
+  }
+
+  int64_t tasksOf(int64_t parts, const CpuMatmulParams& loop) const {
+    return sizes_.batches * parts * ceilDiv(rows().extent, loop.tile_rows) *
+           ceilDiv(columns().extent, loop.tile_columns);
+  }
+
+  double taskCycles(int64_t parts, const CpuMatmulParams& loop) const {
+    const double k = real(CpuMatmulParams::partOfK(sizes_.k, parts));
+    const double lanes = real(loop.lanes);
+    const double height = real(roundUp(std::min(loop.tile_rows, rows().extent), loop.register_rows));
+    const double width = real(loop.tile_columns);
+    // Short runs of memory are slower to read.
+    const auto reading = [&](const MatmulSizes::Side& side, double extent, double repeats) {
+      const double bytes = real(side.element_bytes);
+      const double slowness = 1 + 256 / ((side.k_major ? k : extent) * bytes);
+      return real(side.operands) * extent * k *
+             (repeats * side.prologue_work / lanes + bytes * slowness * kCyclesOfAByte);
+    };
+    const double transposing = columns().k_major && !loop.few_rows ? 4 * real(columns().operands) : 0;
+    return kCyclesOfATask + reading(rows(), height, loop.dots ? width / real(loop.register_vectors) : 1) +
+           reading(columns(), width, 1) + width * k / lanes * (transposing + real(sizes_.products()) * height / 2) +
+           height * width * (sizes_.epilogue_work / lanes + real(sizes_.output_element_bytes) * kCyclesOfAByte);
+  }
+
+  // The mean over machines with few cores, the nominal number, and half as many again.
+  double elapsedCycles(int64_t parts, const CpuMatmulParams& loop) const {
+    const int64_t tasks = tasksOf(parts, loop);
+    const double task = taskCycles(parts, loop);
+    double cycles = 0;
+    for (const int cores : {device_.processors / 4, device_.processors, device_.processors * 3 / 2})
+      cycles += real(ceilDiv(tasks, cores)) * task * std::min(cores, device_.processors) / device_.processors / 3;
+    if (parts > 1) cycles += kCyclesForThreads / 2 + real(sizes_.outputs() * parts * element_) * kCyclesOfAByte / 4;
+    return tasks == 1 ? task : cycles + kCyclesForThreads;
+  }
+
+  // For the segmenter, on the few cores that its other estimates assume. Only the prologues depend on the tile, or
+  // rounding would decide what is fused. Each is computed once for each tile of the other operand.
+  double microsecondsOf(const CpuMatmulParams& loop) const {
+    constexpr double kWorkPerMicrosecond = 100e3;
+    constexpr double kBytesPerMicrosecond = 20e3;
+    const auto packing = [&](const MatmulSizes::Side& side, int64_t repeats) {
+      return real(sizes_.batches * side.operands * side.extent) * real(sizes_.k) *
+             (2 + real(repeats) * side.prologue_work);
+    };
+    const double work =
+        real(sizes_.outputs()) * (real(sizes_.products() * sizes_.k) * 8 / real(loop.lanes) + sizes_.epilogue_work) +
+        packing(rows(), ceilDiv(columns().extent, loop.dots ? loop.register_vectors : loop.tile_columns)) +
+        packing(columns(), ceilDiv(rows().extent, loop.dots ? loop.register_rows : loop.tile_rows));
+    return work / kWorkPerMicrosecond + real(sizes_.bytes()) / kBytesPerMicrosecond;
+  }
+
+  const MatmulSizes& sizes_;
+  const DeviceInfo& device_;
+  int64_t element_;
+  bool swapped_;
+  CpuMatmulParams loop_;
+};
 
 }  // namespace
 
 MatmulParams chooseCpuParams(const MatmulSizes& sizes, const DeviceInfo& device) {
-  constexpr int64_t kPanelBytes = int64_t{32} << 10;
-  constexpr int64_t kProductsPerTask = int64_t{1} << 20;
-  CpuMatmulParams params;
-  const int64_t element = sizeOf(computeType(sizes.dtype));
-  params.lanes = device.vector_bytes / element;
-  // Vectors run along the columns, so those should be long, and contiguous in the output.
-  const bool narrow[] = {sizes.sides[0].extent < params.lanes, sizes.sides[1].extent < params.lanes};
-  const bool swapped = narrow[0] != narrow[1] ? narrow[1] : sizes.output_along_m;
-  const int64_t rows = sizes.rows(swapped).extent;
-  const int64_t columns = sizes.columns(swapped).extent;
-  const int64_t products = sizes.products();
-
-  // AVX-512 has 32 registers, the others 16.
-  const bool many_registers = device.vector_bytes == 64;
-  params.dots = rows <= kMostDotRows && sizes.columns(swapped).k_major && sizes.k >= params.lanes;
-  params.register_rows = std::min<int64_t>(6, rows);
-  params.register_vectors = std::min<int64_t>(params.lanes, many_registers || (params.dots && rows <= 2) ? 4 : 2);
-  if (!params.dots) params.register_vectors = std::min(params.register_vectors, ceilDiv(columns, params.lanes));
-  const int64_t panel = params.dots ? params.lanes : params.register_vectors * params.lanes;
-
-  params.tile_k = evenTile(sizes.k, std::min<int64_t>(256, kPanelBytes / (panel * element)), params.lanes);
-  int64_t most_rows = 1536 / element;
-  int64_t most_columns = std::max(panel, 1024 / element / products);
-  // Smaller tiles pack more often, so they shrink only until every core has work.
-  const auto packing =
-      static_cast<int64_t>(1 + (params.dots ? 0 : sizes.sides[0].prologue_work + sizes.sides[1].prologue_work));
-  const int64_t wanted = std::min<int64_t>(
-      device.processors, sizes.outputs() * sizes.k * (params.dots ? 16 : 1) / (kProductsPerTask * packing));
-  while (sizes.batches * ceilDiv(rows, most_rows) * ceilDiv(columns, most_columns) < wanted &&
-         (most_rows > 48 || most_columns > panel)) {
-    if (most_columns > panel && (most_rows <= 48 || std::min(columns, most_columns) > std::min(rows, most_rows) / 2)) {
-      most_columns /= 2;
-    } else {
-      most_rows /= 2;
-    }
-  }
-  params.tile_rows = evenTile(
-      rows, most_rows, sizes.rows(swapped).k_major || rows <= most_rows ? params.register_rows : 3 * params.lanes);
-  params.tile_columns = evenTile(columns, std::max(most_columns, panel), panel);
-  return {swapped, params, 1, {}, microsecondsOf(params, sizes, swapped)};
+  return Chooser(sizes, device).choose();
 }
 
 }  // namespace braze

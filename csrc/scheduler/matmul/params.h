@@ -6,6 +6,7 @@
 
 #include "braze/base/data_type.h"
 #include "braze/base/device.h"
+#include "braze/base/shape.h"
 
 namespace braze {
 
@@ -43,8 +44,14 @@ struct TiledParams {
   int64_t blocks = 0;
 };
 
-// For the CPU's main loop.
+// For the CPU's main loops.
 struct CpuMatmulParams {
+  // Blocks and parts of K start at whole vectors of bfloat16 pairs.
+  static constexpr int64_t kMultipleOfK = 32;
+  static int64_t partOfK(int64_t k, int64_t parts) { return roundUp(ceilDiv(k, parts), kMultipleOfK); }
+
+  int64_t panel() const { return register_vectors * lanes; }
+
   int64_t lanes = 16;
   // The accumulators that stay in registers.
   int64_t register_rows = 6;
@@ -53,7 +60,8 @@ struct CpuMatmulParams {
   int64_t tile_rows = 0;
   int64_t tile_columns = 0;
   int64_t tile_k = 0;
-  // Few rows: dot products along K, with nothing packed.
+  // The columns are not packed. With `dots` they are contiguous along K, and each sum is a dot product.
+  bool few_rows = false;
   bool dots = false;
 };
 
