@@ -82,7 +82,8 @@ CpuCompiler::CpuCompiler() {
                                     "-fopenmp-simd",
                                     "-fPIC",
                                     "-pipe",
-                                    "-w", "-Wno-psabi"};
+                                    "-w",
+                                    "-Wno-psabi"};
 #ifdef __x86_64__
   // GCC's tunings would split vectors for Intel, and keep spare integers in vector registers for AMD.
   append(flags, {"-mtune=generic", "-mprefer-vector-width=512"});
@@ -108,7 +109,8 @@ CpuCompiler::CpuCompiler() {
     if (defines("__AVX2__"))
       vector_bytes_ = defines("__AVX512BW__") && defines("__AVX512DQ__") && defines("__AVX512VL__") ? 64 : 32;
     command_ = command;
-    if ((defines("__AMX_BF16__") || defines("__AMXBF16__")) && vector_bytes_ == 64 && mayUseAmx()) command_.emplace_back("-DBRAZE_AMX");
+    if ((defines("__AMX_BF16__") || defines("__AMXBF16__")) && vector_bytes_ == 64 && mayUseAmx())
+      command_.emplace_back("-DBRAZE_AMX");
     identity_ = digestOf(join(command_) + macros.output);
     return;
   }

@@ -53,7 +53,7 @@ class HostBlocks {
     }
   }
 
-  private:
+ private:
   // A child must not inherit the lock from a thread that it lacks.
   HostBlocks() {
     const auto unlock = [] { get().mutex_.unlock(); };

@@ -103,7 +103,8 @@ Tensor evaluateAlone(const Op& op, const std::vector<Tensor>& operands, bool ext
   const auto inputs =
       mapped(operands, [&](const Tensor& operand) { return alone.newTensor(operand.sizes, operand.dtype); });
   const Expr& expr = *alone.add(op, inputs, operands[0].dtype)->definition();
-  return expr.is<ReductionOp>() ? evaluation::reduce(expr, operands[0], extended) : evaluation::elementwise(expr, operands);
+  return expr.is<ReductionOp>() ? evaluation::reduce(expr, operands[0], extended)
+                                : evaluation::elementwise(expr, operands);
 }
 
 Tensor product(const Expr& expr, const std::vector<Tensor>& operands, bool extended) {

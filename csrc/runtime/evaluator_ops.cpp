@@ -112,7 +112,7 @@ Tensor elementwise(const Expr& expr, const std::vector<Tensor>& operands) {
 }
 
 Tensor reduce(const Expr& expr, const Tensor& input, bool extended) {
- return (isFloating(input.dtype) ? reduceRows<double> : reduceRows<int64_t>)(expr, input, extended);
+  return (isFloating(input.dtype) ? reduceRows<double> : reduceRows<int64_t>)(expr, input, extended);
 }
 
 }  // namespace braze::evaluation

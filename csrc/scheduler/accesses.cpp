@@ -80,7 +80,9 @@ int64_t Accesses::lanes(const DeviceInfo& device) const {
               }) ||
         anyOf(streams_, [&](const Access& access) {
           // An index is narrowed as soon as it is checked.
-          const bool is_index = !access.is_store && anyOf(space_.indirections, [&](const auto& entry) { return entry.second.use == access.use; });
+          const bool is_index = !access.is_store && anyOf(space_.indirections, [&](const auto& entry) {
+            return entry.second.use == access.use;
+          });
           return sizeOf(access.tensor->dtype()) == 8 && !is_index;
         });
     return device.vector_bytes / (wide ? 8 : 4);

@@ -47,10 +47,12 @@ VariableSet gatheredRowsOf(const Problem& problem, const Accesses& accesses) {
   VariableSet run = 0;
   for (const int variable : accesses.innerRun(accesses.ordered(space.variables))) run |= variableBit(variable);
   const int64_t length = space.extentOf(run);
-  const bool picked = allOf(space.indirections, [&](const auto& entry) {
-    return (space.uses[entry.second.use].variables & run) == 0;
-  });
-  return picked && run != space.variables && length >= 4 * accesses.lanes(problem.device) && length <= pointsPerTask(space) ? run : 0;
+  const bool picked =
+      allOf(space.indirections, [&](const auto& entry) { return (space.uses[entry.second.use].variables & run) == 0; });
+  return picked && run != space.variables && length >= 4 * accesses.lanes(problem.device) &&
+                 length <= pointsPerTask(space)
+             ? run
+             : 0;
 }
 
 }  // namespace

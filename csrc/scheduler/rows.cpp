@@ -15,7 +15,9 @@ RowParams chooseOnCpu(const RowProblem& problem, bool may_split) {
   RowParams params{problem.inner, problem.lanes};
   const int64_t steps = problem.inner ? problem.vectors : problem.length;
   // Across rows, a task takes several cache lines of each, or the prefetcher could not follow.
-  if (!problem.inner) params.row_unroll = std::min(powerOfTwoBelow(problem.vectors), unrollFor(problem.space, 1, problem.device.vector_bytes == 64 ? 8 : 4));
+  if (!problem.inner)
+    params.row_unroll = std::min(powerOfTwoBelow(problem.vectors),
+                                 unrollFor(problem.space, 1, problem.device.vector_bytes == 64 ? 8 : 4));
   const int64_t row_tasks = problem.inner ? problem.rows : ceilDiv(problem.vectors, params.row_unroll);
   const int64_t worthwhile = steps * params.lanes * params.row_unroll / pointsPerTask(problem.space);
   if (may_split)

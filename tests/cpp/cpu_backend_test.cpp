@@ -51,8 +51,8 @@ TEST_F(CpuBackendTest, AnyThreadCountGivesTheSameBits) {
   const Tensors inputs{randn({300, 2000}), randn({2000, 200}), randn({1, 2000})};
   const auto valuesWith = [&](int threads) {
     const ThreadCount scope(threads);
-    const Outcome outcome = run(inputs, OUTPUTS(matmul(x[0], x[1]), matmul(x[2], x[1]), sum(x[0], {0}),
-                                                sum(x[1], {0, 1}), softmax(x[0], 1)));
+    const Outcome outcome = run(
+        inputs, OUTPUTS(matmul(x[0], x[1]), matmul(x[2], x[1]), sum(x[0], {0}), sum(x[1], {0, 1}), softmax(x[0], 1)));
     return mapped(outcome.outputs, [](const Tensor& output) { return output.values(); });
   };
   const auto alone = valuesWith(1);
@@ -106,8 +106,7 @@ INSTANTIATE_TEST_SUITE_P(, CpuFunctionTest,
 
 TEST_P(CpuFunctionTest, IsWithinItsBoundForFloatsOfEverySize) {
   Values given{0.0, -0.0, INFINITY, -INFINITY};
-  for (uint32_t bits = 1; bits < 0x7F800000; bits += 4099)
-    given.push_back(std::bit_cast<float>(bits | bits << 31));
+  for (uint32_t bits = 1; bits < 0x7F800000; bits += 4099) given.push_back(std::bit_cast<float>(bits | bits << 31));
   const Outcome outcome = run({tensorOf({std::ssize(given)}, given)}, OUTPUTS(GetParam().op(x[0])));
   ASSERT_EQ(outcome.schedulers(), Schedulers{PointWise});
   const Values got = outcome.outputs[0].values();

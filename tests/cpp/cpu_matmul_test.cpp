@@ -52,7 +52,7 @@ class CpuMatmulLoopsTest : public CpuMatmulFixture, public testing::WithParamInt
 INSTANTIATE_TEST_SUITE_P(, CpuMatmulLoopsTest,
                          testing::Values(Product{{1, 131, 150, 1100}, 0, Float, "kRowsInPlace = 1"},
                                          Product{{1, 131, 150, 601}, 3, Float, "kRowsInPlace = 0"},
-                                         Product{{9, 20, 64, 33}, 0, Float, "kColumnsInPlace = 1"},
+                                         Product{{9, 30, 64, 33}, 0, Float, "kColumnsInPlace = 1"},
                                          Product{{1, 50, 37, 70}, 1, Double, "kRowsAlongK = 0"},
                                          Product{{2, 7, 131, 301}, 2, Float, "dot products"},
                                          Product{{1, 3, 131, 301}, 3, BFloat16, "dot products"},

@@ -17,7 +17,8 @@ class PackedMatmul : MatmulTask<Kernel> {
   using Task::args;
   static constexpr int kElementsOfWord = __is_same(Word, uint32) ? 2 : 1;
   // A transposing copy takes whole squares.
-  static constexpr int kStrip = Kernel::kRowsAlongK || Tile::kRows % Kernel::kLanes == 0 ? Tile::kRows : Kernel::kSquareStrip;
+  static constexpr int kStrip =
+      Kernel::kRowsAlongK || Tile::kRows % Kernel::kLanes == 0 ? Tile::kRows : Kernel::kSquareStrip;
 
  public:
   BRAZE_INLINE PackedMatmul(const typename Kernel::Arguments& args, Context& context, int64 block)
@@ -67,7 +68,8 @@ class PackedMatmul : MatmulTask<Kernel> {
                                                           this->first_row + row, kStrip, k, depth);
         }
       });
-      if (last) ahead.add(this->outputRegion(row, count));
+      // With a short K the stores follow each other closely, and need no help.
+      if (last && depth >= 64) ahead.add(this->outputRegion(row, count));
       // With one block of K, all strips share their sums' place.
       const int64 offset = args.part_k > args.tile_k ? row * args.sums_pitch : 0;
       multiplyStrip(row, count, k, depth / kElementsOfWord, offset, ahead);
@@ -127,79 +129,83 @@ class FewRowsMatmul : MatmulTask<Kernel> {
   using Task::Task;
 
   BRAZE_INLINE void run() {
-    forEach(upTo<Task::kProducts>(), [&](auto product) BRAZE_INLINE_LAMBDA {
-      constexpr Operand<product.kNumber % Kernel::kRowOperands> kRowOperand;
-      constexpr Operand<product.kNumber % Kernel::kColumnOperands> kColumnOperand;
-      if constexpr (Kernel::kColumnsAlongK) {
-        multiplyByDots(kRowOperand, kColumnOperand, this->sumsOf(product.kNumber));
-      } else {
-        addScaledLines(kRowOperand, kColumnOperand, this->sumsOf(product.kNumber));
-      }
-    });
+    for (int64 k = this->first_k; k < this->end_k; k += args.tile_k) {
+      const int64 depth = (this->depthAt(k) + kStep - 1) / kStep * kStep;
+      forEach(upTo<Task::kProducts>(), [&](auto product) BRAZE_INLINE_LAMBDA {
+        constexpr Operand<product.kNumber % Kernel::kColumnOperands> kColumnOperand;
+        if constexpr (product.kNumber < Kernel::kRowOperands)
+          this->template rowWords<T>(product).packRows(packedRow(0), rowPitch(), 0, this->rows, k, depth);
+        if constexpr (Kernel::kColumnsAlongK) {
+          addDots(kColumnOperand, k, depth, this->sumsOf(product.kNumber));
+        } else {
+          addScaledLines(kColumnOperand, k, depth, this->sumsOf(product.kNumber));
+        }
+      });
+    }
     this->finish(0, this->rows, 0);
   }
 
  private:
-  template <typename Left, typename Right>
-  BRAZE_INLINE void multiplyByDots(Left left, Right right, T* sums) {
+  static constexpr int kStep = Kernel::kColumnsAlongK ? kLanes : 8;
+
+  BRAZE_INLINE int64 rowPitch() const { return args.tile_k + kLanes; }
+  BRAZE_INLINE T* packedRow(int64 row) const { return this->template scratch<T>(args.rows_offset + row * rowPitch()); }
+
+  template <typename Which>
+  BRAZE_INLINE void addDots(Which operand, int64 first_k, int64 depth, T* sums) {
     constexpr int kRows = Kernel::kRegisterRows;
     constexpr int kColumns = Kernel::kRegisterVectors;
-    const auto row_words = this->template rowWords<T>(left);
-    const auto column_words = this->template columnWords<T>(right);
-    const Index end = (this->end_k + kLanes - 1) / kLanes;
+    const auto words = this->template columnWords<T>(operand);
     for (int64 column = 0; column < this->columns; column += kColumns) {
       const Index first = this->first_column + column;
       for (int64 row = 0; row < this->rows; row += kRows) {
         V total[kRows][kColumns] = {};
-        for (Index k = this->first_k / kLanes; k < end; ++k) {
+        const T* rows = packedRow(row);
+        for (Index k = first_k / kLanes; k < (first_k + depth) / kLanes; ++k, rows += kLanes) {
           V columns[kColumns];
           BRAZE_UNROLL
           for (int j = 0; j < kColumns; ++j) {
-            columns[j] = widened(column_words.load(smaller<Index>(first + j, args.columns - 1), k));
-            prefetch(Kernel::addressOfColumn(right, args, this->batch, first + kColumns + j, k * kLanes));
+            columns[j] = widened(words.load(smaller<Index>(first + j, args.columns - 1), k));
+            __builtin_prefetch(Kernel::addressOfColumn(operand, args, this->batch, first + kColumns + j, k * kLanes));
           }
           BRAZE_UNROLL
           for (int i = 0; i < kRows; ++i) {
-            const V values = widened(row_words.load(smaller<Index>(row + i, args.rows - 1), k));
+            const V values = loadWhole<kLanes>(rows + smaller<int64>(i, this->rows - 1 - row) * rowPitch());
             BRAZE_UNROLL
             for (int j = 0; j < kColumns; ++j) total[i][j] = fma(values, columns[j], total[i][j]);
           }
         }
         BRAZE_UNROLL
         for (int i = 0; i < kRows * kColumns; ++i) {
-          sums[(row + i / kColumns) * args.sums_pitch + column + i % kColumns] =
-              fold<Sum>(stateOf(total[i / kColumns][i % kColumns])).a;
+          T& sum = sums[(row + i / kColumns) * args.sums_pitch + column + i % kColumns];
+          sum = fold<Sum>(stateOf(total[i / kColumns][i % kColumns])).a + (first_k == this->first_k ? 0 : sum);
         }
       }
     }
   }
 
   // A line is the tile's columns at one value of K.
-  template <typename Left, typename Right>
-  BRAZE_INLINE void addScaledLines(Left left, Right right, T* sums) {
-    constexpr int kLines = 8;
-    const auto column_words = this->template columnWords<T>(right);
-    T* const scales = this->template scratch<T>(args.rows_offset);
+  template <typename Which>
+  BRAZE_INLINE void addScaledLines(Which operand, int64 first_k, int64 depth, T* sums) {
+    const auto words = this->template columnWords<T>(operand);
     const Index first = this->first_column / kLanes;
-    for (int64 block = this->first_k; block < this->end_k; block += args.tile_k) {
-      const int64 depth = (this->depthAt(block) + kLines - 1) / kLines * kLines;
-      this->template rowWords<T>(left).packRows(scales, args.tile_k, 0, this->rows, block, depth);
-      for (Index k = block; k < block + depth; k += kLines) {
-        for (Index vector = 0; vector * kLanes < this->columns; ++vector) {
-          V lines[kLines];
+    for (Index k = first_k; k < first_k + depth; k += kStep) {
+      for (Index vector = 0; vector * kLanes < this->columns; ++vector) {
+        V lines[kStep];
+        BRAZE_UNROLL
+        for (int j = 0; j < kStep; ++j) {
+          lines[j] = words.wordsAt(first + vector, k + j);
+          __builtin_prefetch(
+              Kernel::addressOfColumn(operand, args, this->batch, (first + vector) * kLanes, k + kStep + j));
+        }
+        for (int64 row = 0; row < (Kernel::kRegisterRows == 1 ? 1 : this->rows); ++row) {
+          const T* scales = packedRow(row) + (k - first_k);
+          T* place = sums + row * args.sums_pitch + vector * kLanes;
+          // Two short chains.
+          V totals[2] = {};
           BRAZE_UNROLL
-          for (int j = 0; j < kLines; ++j) {
-            lines[j] = column_words.wordsAt(first + vector, k + j);
-            prefetch(Kernel::addressOfColumn(right, args, this->batch, (first + vector) * kLanes, k + kLines + j));
-          }
-          for (int64 row = 0; row < this->rows; ++row) {
-            const T* scale = scales + row * args.tile_k + (k - block);
-            V total{};
-            BRAZE_UNROLL
-            for (int j = 0; j < kLines; ++j) total = fma(splat<kLanes>(scale[j]), lines[j], total);
-            T* place = sums + row * args.sums_pitch + vector * kLanes;
-            storeWhole(place, k == this->first_k ? total : total + loadWhole<kLanes>(place));
-          }
+          for (int j = 0; j < kStep; ++j) totals[j % 2] = fma(splat<kLanes>(scales[j]), lines[j], totals[j % 2]);
+          storeWhole(place, totals[0] + totals[1] + (k == this->first_k ? V{} : loadWhole<kLanes>(place)));
         }
       }
     }

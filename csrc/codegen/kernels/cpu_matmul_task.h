@@ -27,25 +27,28 @@ struct MatmulTask {
     end_k = smaller(first_k + args.part_k, args.k);
   }
 
+  // Loops work on copies of what they need, which no store can change.
   template <typename Word, typename Which>
   BRAZE_INLINE auto rowWords(Which operand) const {
-    return wordsOf<Word, kLanes, Kernel::kRowsAlongK>(args.rows, args.k, [=, this](int64 row, int64 k) BRAZE_INLINE_LAMBDA {
-      return Kernel::loadRow(operand, args, context, batch, row, k);
-    });
+    return wordsOf<Word, kLanes, Kernel::kRowsAlongK>(
+        args.rows, args.k,
+        [operand, args = args, &context = context, batch = batch](int64 row, int64 k)
+            BRAZE_INLINE_LAMBDA { return Kernel::loadRow(operand, args, context, batch, row, k); });
   }
   template <typename Word, typename Which>
   BRAZE_INLINE auto columnWords(Which operand) const {
-    return wordsOf<Word, kLanes, Kernel::kColumnsAlongK>(args.columns, args.k, [=, this](int64 column, int64 k) BRAZE_INLINE_LAMBDA {
-      return Kernel::loadColumn(operand, args, context, batch, column, k);
-    });
+    return wordsOf<Word, kLanes, Kernel::kColumnsAlongK>(
+        args.columns, args.k,
+        [operand, args = args, &context = context, batch = batch](int64 column, int64 k)
+            BRAZE_INLINE_LAMBDA { return Kernel::loadColumn(operand, args, context, batch, column, k); });
   }
 
   // The memory behind some of the tile's rows, or all its columns, for the block of K that starts at `k`.
   template <typename Which>
   BRAZE_INLINE Region rowRegion(Which operand, int64 row, int64 count, int64 k) const {
-    return operandRegion<Kernel::kRowsAlongK>(first_row + row, smaller(count, rows - row), k, [&](int64 position, int64 at) {
-      return Kernel::addressOfRow(operand, args, batch, position, at);
-    });
+    return operandRegion<Kernel::kRowsAlongK>(
+        first_row + row, smaller(count, rows - row), k,
+        [&](int64 position, int64 at) { return Kernel::addressOfRow(operand, args, batch, position, at); });
   }
   template <typename Which>
   BRAZE_INLINE Region columnRegion(Which operand, int64 k) const {
@@ -68,7 +71,9 @@ struct MatmulTask {
   BRAZE_INLINE T* sumsOf(int product) const { return scratch<T>(product * args.sums_size); }
 
   // Runs the epilogue for `count` of the tile's rows from `row` on, whose sums start at `offset`.
-  BRAZE_INLINE void finish(int64 row, int64 count, int64 offset) const { finish(row, count, offset, upTo<kProducts>()); }
+  BRAZE_INLINE void finish(int64 row, int64 count, int64 offset) const {
+    finish(row, count, offset, upTo<kProducts>());
+  }
 
   const Arguments& args;
   Context& context;
@@ -89,10 +94,15 @@ struct MatmulTask {
 
   template <int... kEach>
   BRAZE_INLINE void finish(int64 row, int64 count, int64 offset, Sequence<kEach...> /*products*/) const {
-    for (const int64 end = row + count; row < end; ++row, offset += args.sums_pitch) {
-      for (typename Kernel::Index vector = 0; vector * kLanes < columns; ++vector) {
-        Kernel::finish(args, context, batch, first_row + row, first_column / kLanes + vector,
-                       loadWhole<kLanes>(sumsOf(kEach) + offset + vector * kLanes)...);
+    using Index = typename Kernel::Index;
+    const MatmulTask task = *this;
+    const Arguments copy = args;
+    const T* const sums[] = {sumsOf(kEach)...};
+    const Index first = first_column / kLanes;
+    for (const int64 end = row + count; row < end; ++row, offset += copy.sums_pitch) {
+      for (int64 vector = 0; vector * kLanes < task.columns; ++vector) {
+        Kernel::finish(copy, task.context, task.batch, task.first_row + row, first + Index(vector),
+                       loadWhole<kLanes>(sums[kEach] + offset + vector * kLanes)...);
       }
     }
   }

@@ -1,4 +1,4 @@
-// Loads and stores of vectors. A mask is a bool or a Mask; lanes outside it are never touched.
+// Loads and stores of vectors. A mask is a bool, a Prefix or a Mask; lanes outside it are never touched.
 #pragma once
 
 #include "braze/codegen/kernels/cpu_vector.h"
@@ -86,6 +86,16 @@ BRAZE_INLINE void store(T* memory, Index offset, V vector, M mask) {
   } else {
     storeLanes(memory + offset, vector, bits);
   }
+}
+
+template <int kLanes, bool kIsAligned, typename T, typename Index>
+BRAZE_INLINE Vec<T, kLanes> load(const T* memory, Index offset, Prefix<kLanes> prefix) {
+  return prefix.isWhole() ? loadWhole<kLanes>(memory + offset)
+                          : load<kLanes, kIsAligned>(memory, offset, prefix.mask());
+}
+template <bool kIsAligned, typename T, typename Index, Vector V, int kLanes>
+BRAZE_INLINE void store(T* memory, Index offset, V vector, Prefix<kLanes> prefix) {
+  prefix.isWhole() ? storeWhole(memory + offset, vector) : store<kIsAligned>(memory, offset, vector, prefix.mask());
 }
 
 // Transposes squares of kLanes vectors where they are. A spare vector follows each.

@@ -44,7 +44,7 @@ struct OperandWords {
 
   // Packs `count` rows for `depth` elements of K, with `pitch` words from row to row.
   BRAZE_INLINE void packRows(Word* to, int64 pitch, int64 first, int64 count, int64 first_k, int64 depth) const {
-    pack<true>(first, count, first_k, depth, [&](int64 row, int64 vector, auto words) BRAZE_INLINE_LAMBDA {
+    pack<true>(first, count, first_k, depth, [=](int64 row, int64 vector, auto words) BRAZE_INLINE_LAMBDA {
       storeWhole(to + row * pitch + vector * kLanes, words);
     });
   }
@@ -54,7 +54,7 @@ struct OperandWords {
   BRAZE_INLINE void packPanels(Word* to, int64 pitch, int64 first, int64 count, int64 first_k, int64 depth) const {
     constexpr uint64 kVectors = kPanel / kLanes;
     pack<false>(first, (count + kPanel - 1) / kPanel * kPanel, first_k, depth,
-                [&](int64 k, uint64 vector, auto words) BRAZE_INLINE_LAMBDA {
+                [=](int64 k, uint64 vector, auto words) BRAZE_INLINE_LAMBDA {
                   storeWhole(to + vector / kVectors * pitch + k * kPanel + vector % kVectors * kLanes, words);
                 });
   }

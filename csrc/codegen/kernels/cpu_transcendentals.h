@@ -67,7 +67,8 @@ struct Exponential {
     const V rest = kExact ? fma(power, 2.12194440e-4F - V{}, fma(power, -0.693359375F - V{}, x))
                           : fma(power, -0.69314718F - V{}, x);
     // A minimax fit on [-ln 2 / 2, ln 2 / 2].
-    excess = fma(polynomial(rest, 0.49999997F, 0.16666545F, 0.041667446F, 0.008366433F, 0.0013869788F), rest * rest, rest);
+    excess =
+        fma(polynomial(rest, 0.49999997F, 0.16666545F, 0.041667446F, 0.008366433F, 0.0013869788F), rest * rest, rest);
   }
 
   BRAZE_INLINE V value() const {

@@ -131,20 +131,55 @@ BRAZE_INLINE bool anyLane(M mask) {
   return bitsOf(mask) != 0;
 }
 
+// The mask of the lanes below `end`. Only a row's last vector is cut short, and the others need no masking at all.
+template <int kLanes>
+struct Prefix {
+  BRAZE_INLINE bool isWhole() const { return __builtin_expect(end >= kLanes, 1); }
+  BRAZE_INLINE Mask<kLanes> mask() const {
+    return laneNumbers<int32, kLanes>() < int32(end < 0 ? 0 : smaller<int64>(end, kLanes));
+  }
+
+  int64 end;
+};
+template <int kLanes>
+BRAZE_INLINE bool laneOf(Prefix<kLanes> prefix, int lane) {
+  return lane < prefix.end;
+}
+template <int kLanes>
+BRAZE_INLINE bool anyLane(Prefix<kLanes> prefix) {
+  return prefix.end > 0;
+}
+template <int kLanes, Vector V>
+BRAZE_INLINE V select(Prefix<kLanes> prefix, V if_true, V if_false) {
+  return prefix.isWhole() ? if_true : select(prefix.mask(), if_true, if_false);
+}
+
 template <int kLanes, typename Index>
-BRAZE_INLINE Mask<kLanes> lanesBelow(Index end) {
-  return toMask(laneNumbers<Index, kLanes>() < end);
+BRAZE_INLINE Prefix<kLanes> lanesBelow(Index end) {
+  return {end};
 }
 template <int kLanes, typename Index>
 BRAZE_INLINE Mask<kLanes> lanesFrom(Index first) {
-  return ~lanesBelow<kLanes>(first);
+  return toMask(laneNumbers<Index, kLanes>() >= first);
 }
+
+// Where one is a bool, it is the first.
 template <typename A, typename B>
-BRAZE_INLINE B bothOf(A a, B b) {
-  if constexpr (Vector<B> && !Vector<A>) {
+BRAZE_INLINE auto bothOf(A a, B b) {
+  constexpr bool kFirstIsPrefix = requires { a.end; };
+  constexpr bool kSecondIsPrefix = requires { b.end; };
+  if constexpr (kFirstIsPrefix && kSecondIsPrefix) {
+    return B{smaller(a.end, b.end)};
+  } else if constexpr (kFirstIsPrefix) {
+    return a.mask() & b;
+  } else if constexpr (kSecondIsPrefix && Vector<A>) {
+    return a & b.mask();
+  } else if constexpr (kSecondIsPrefix) {
+    return B{a ? b.end : 0};
+  } else if constexpr (Vector<B> && !Vector<A>) {
     return splat<kLanesOf<B>>(a) & b;
   } else {
-    return a & b;
+    return B(a & b);
   }
 }
 

@@ -15,16 +15,17 @@ const Use* plainLoadOf(const MatmulKernel& kernel, int operand, const std::vecto
   const Use* use = &space.uses[operand];
   while (use->kind == Use::Kind::Compute && use->tensor->definition()->isView())
     use = &space.uses[use->operands.back().use];
-  const bool plain = use->kind == Use::Kind::Load && use->tensor->dtype() == computeType(kernel.operand_type) &&
-                     use->conditions.empty() && along.size() == 1 && kernel.k_variables.size() == 1 &&
-                     use->offset.coefficientOf(along[0]) == 1 && allOf(use->offset.terms, [&](const Index::Term& term) {
-                       return term.atom < std::ssize(space.extents);
-                     });
+  const bool plain =
+      use->kind == Use::Kind::Load && use->tensor->dtype() == computeType(kernel.operand_type) &&
+      use->conditions.empty() && along.size() == 1 && kernel.k_variables.size() == 1 &&
+      use->offset.coefficientOf(along[0]) == 1 &&
+      allOf(use->offset.terms, [&](const Index::Term& term) { return term.atom < std::ssize(space.extents); });
   return plain ? use : nullptr;
 }
 
 // Returns the address of an element, or null if the tensor is not worth a prefetch.
-void returnAddress(MatmulLowering& lowering, TensorView* tensor, const Index& offset, bool written, const Point& point) {
+void returnAddress(MatmulLowering& lowering, TensorView* tensor, const Index& offset, bool written,
+                   const Point& point) {
   KernelBuilder& builder = lowering.builder;
   if (tensor == nullptr || (lowering.space.indices.variablesOf(offset) & kIndirect) != 0) {
     builder.addReturn("static_cast<const char*>(nullptr)");
@@ -58,7 +59,8 @@ void addLoaders(MatmulLowering& lowering, const std::string& name, const MatmulK
         largest = space.uses[load];
     }
     lowering.builder.openFunction(
-        "addressOf" + name, format("Operand<{}>, const Arguments& args, Index batch, Index position, Index k", operand));
+        "addressOf" + name,
+        format("Operand<{}>, const Arguments& args, Index batch, Index position, Index k", operand));
     returnAddress(lowering, largest.tensor, largest.offset, false,
                   lowering.pointAt({{lowering.kernel.batch_variables, "batch"},
                                     {side.variables, "position"},
@@ -68,9 +70,9 @@ void addLoaders(MatmulLowering& lowering, const std::string& name, const MatmulK
 
 void addEpilogue(MatmulLowering& lowering, int64_t lanes) {
   const std::vector<Store>& stores = lowering.space.stores;
-  lowering.builder.openFunction(
-      "finish", "const Arguments& args, Context& context, Index batch, Index row, Index vector, " +
-                    lowering.productParameters(lanes));
+  lowering.builder.openFunction("finish",
+                                "const Arguments& args, Context& context, Index batch, Index row, Index vector, " +
+                                    lowering.productParameters(lanes));
   const Point point = lowering.outputPoint(lanes);
   for (const Store& output : stores) lowering.store(output, point);
   lowering.builder.closeTo(0);
@@ -140,6 +142,7 @@ kir::Kernel lowerMatmul(const MatmulKernel& kernel, const CpuMatmulParams& param
   lowering.constant("kRegisterVectors", params.register_vectors);
   lowering.constant("kFewRows", params.few_rows ? 1 : 0);
   chooseInPlace(lowering, params);
+
   const int64_t scratch_bytes = layOutScratch(lowering, params, part_k);
   addLoaders(lowering, "Row", kernel.rows, params.few_rows || kernel.rows.operands[0].k_major, params.lanes);
   addLoaders(lowering, "Column", kernel.columns, kernel.columns.operands[0].k_major, params.lanes);

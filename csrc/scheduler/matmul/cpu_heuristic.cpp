@@ -36,7 +36,7 @@ class Chooser {
     const bool narrow[] = {sizes.sides[0].extent < loop_.lanes, sizes.sides[1].extent < loop_.lanes};
     swapped_ = narrow[0] != narrow[1] ? narrow[1] : sizes.output_along_m;
     // Packing pays sooner for bfloat16, whose register tiles are faster.
-    const int64_t few = sizes.dtype == DataType::BFloat16 ? 4 : 12;
+    const int64_t few = (columns().k_major ? 8 : 24) / (sizes.dtype == DataType::BFloat16 ? 2 : 1);
     loop_.dots = columns().k_major && rows().extent <= few && sizes.k >= 4 * loop_.lanes;
     loop_.few_rows = loop_.dots || (!columns().k_major && rows().extent <= few && columns().extent >= 4 * loop_.lanes);
     chooseRegisters();
@@ -71,7 +71,8 @@ class Chooser {
       loop_.register_rows = evenTile(rows().extent, 4, 1);
       loop_.register_vectors = std::min<int64_t>(loop_.lanes, many || loop_.register_rows <= 2 ? 4 : 2);
     } else if (loop_.few_rows) {
-      loop_.register_rows = loop_.register_vectors = 1;
+      loop_.register_rows = std::min<int64_t>(rows().extent, 2);
+      loop_.register_vectors = 1;
     } else {
       // AMX takes columns two vectors at a time.
       const bool pairs = sizes_.dtype == DataType::BFloat16;
@@ -85,6 +86,7 @@ class Chooser {
   std::vector<CpuMatmulParams> tilings(int64_t part_k) const {
     constexpr int64_t kPackedBytes = int64_t{256} << 10;
     constexpr int64_t kMostK = 512;
+    constexpr int64_t kMostFewRowsK = 4096;
     // Such a prologue is not repeated just to make more tasks.
     constexpr double kCostlyPrologue = 8;
     const int64_t panel = loop_.few_rows ? loop_.lanes : loop_.panel();
@@ -92,12 +94,14 @@ class Chooser {
     int64_t row_multiple = sizes_.dtype == DataType::BFloat16 ? 32 : loop_.register_rows;
     if (!rows().k_major) row_multiple = std::max(row_multiple, loop_.lanes);
     std::vector<CpuMatmulParams> found;
-    const int64_t widest = loop_.few_rows ? 16384 / element_ / std::min<int64_t>(4, rows().extent) : 1024 / element_;
+    const int64_t widest = loop_.few_rows ? 32768 / element_ / std::max<int64_t>(2, rows().extent)
+                                          : (rows().extent <= 96 ? 4096 : 1024) / element_;
     for (int64_t width = std::max(panel, widest / sizes_.products()); width >= panel; width /= 2) {
       CpuMatmulParams loop = loop_;
       loop.tile_columns = evenTile(columns().extent, width / panel * panel, panel);
-      const int64_t depth = loop.few_rows ? kMostK : packed / (loop.tile_columns * columns().operands);
-      loop.tile_k = evenTile(part_k, std::min(depth, kMostK), CpuMatmulParams::kMultipleOfK);
+      const int64_t depth =
+          loop.few_rows ? kMostFewRowsK : std::min(kMostK, packed / (loop.tile_columns * columns().operands));
+      loop.tile_k = evenTile(part_k, depth, CpuMatmulParams::kMultipleOfK);
       loop.tile_rows = rows().extent;
       if (loop.few_rows) found.push_back(loop);
       for (int64_t height = part_k > loop.tile_k ? 384 : 1536; height >= 24 && !loop.few_rows; height /= 2) {
@@ -122,15 +126,15 @@ class Chooser {
     const double height = real(roundUp(std::min(loop.tile_rows, rows().extent), loop.register_rows));
     const double width = real(loop.tile_columns);
     // Short runs of memory are slower to read.
-    const auto reading = [&](const MatmulSizes::Side& side, double extent, double repeats) {
+    const auto reading = [&](const MatmulSizes::Side& side, double extent) {
       const double bytes = real(side.element_bytes);
-      const double slowness = 1 + 256 / ((side.k_major ? k : extent) * bytes);
-      return real(side.operands) * extent * k *
-             (repeats * side.prologue_work / lanes + bytes * slowness * kCyclesOfAByte);
+      const double slowness = 1 + 512 / ((side.k_major ? real(loop.tile_k) : extent) * bytes);
+      return real(side.operands) * extent * k * (side.prologue_work / lanes + bytes * slowness * kCyclesOfAByte);
     };
     const double transposing = columns().k_major && !loop.few_rows ? 4 * real(columns().operands) : 0;
-    return kCyclesOfATask + reading(rows(), height, loop.dots ? width / real(loop.register_vectors) : 1) +
-           reading(columns(), width, 1) + width * k / lanes * (transposing + real(sizes_.products()) * height / 2) +
+    const double spilling = 3 * real(sizes_.products()) * height * width / lanes * k / real(loop.tile_k);
+    return kCyclesOfATask + spilling + reading(rows(), height) + reading(columns(), width) +
+           width * k / lanes * (transposing + real(sizes_.products()) * height / 2) +
            height * width * (sizes_.epilogue_work / lanes + real(sizes_.output_element_bytes) * kCyclesOfAByte);
   }
 
@@ -156,7 +160,7 @@ class Chooser {
     };
     const double work =
         real(sizes_.outputs()) * (real(sizes_.products() * sizes_.k) * 8 / real(loop.lanes) + sizes_.epilogue_work) +
-        packing(rows(), ceilDiv(columns().extent, loop.dots ? loop.register_vectors : loop.tile_columns)) +
+        packing(rows(), ceilDiv(columns().extent, loop.tile_columns)) +
         packing(columns(), ceilDiv(rows().extent, loop.dots ? loop.register_rows : loop.tile_rows));
     return work / kWorkPerMicrosecond + real(sizes_.bytes()) / kBytesPerMicrosecond;
   }

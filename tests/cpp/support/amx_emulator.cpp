@@ -96,7 +96,9 @@ void emulate(int /*signal*/, siginfo_t* /*info*/, void* context) {
   greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
   const Instruction instruction(registers);
   registers[REG_RIP] = std::bit_cast<greg_t>(instruction.end);
-  const auto is = [&](int opcode, Prefix prefix) { return instruction.opcode == opcode && instruction.prefix == prefix; };
+  const auto is = [&](int opcode, Prefix prefix) {
+    return instruction.opcode == opcode && instruction.prefix == prefix;
+  };
   // tilerelease and ldtilecfg
   if (is(0x49, None))
     return configure(instruction.mode == 3 ? Configuration{} : *reinterpret_cast<Configuration*>(instruction.address));
@@ -105,9 +107,11 @@ void emulate(int /*signal*/, siginfo_t* /*info*/, void* context) {
   if (is(0x49, F2)) {  // tilezero
     tile = {};
   } else if (is(0x4B, F2)) {  // tileloadd
-    for (int row = 0; row < 16; ++row) std::memcpy(tile.floats[row], instruction.address + row * instruction.stride, 64);
+    for (int row = 0; row < 16; ++row)
+      std::memcpy(tile.floats[row], instruction.address + row * instruction.stride, 64);
   } else if (is(0x4B, F3)) {  // tilestored
-    for (int row = 0; row < 16; ++row) std::memcpy(instruction.address + row * instruction.stride, tile.floats[row], 64);
+    for (int row = 0; row < 16; ++row)
+      std::memcpy(instruction.address + row * instruction.stride, tile.floats[row], 64);
   } else {
     require(is(0x5C, F3), "tdpbf16ps");
     multiplyAdd(tile, tiles[instruction.second], tiles[instruction.third]);
