@@ -153,7 +153,8 @@ class Contestant {
     return taken;
   }
   double fastest() const { return samples_[0]; }
-  double median() const { return samples_[(samples_.size() - 1) / 2]; }
+  // A GPU's clock strays both ways. Other programs only ever slow a CPU.
+  double typical() const { return graph_ ? samples_[(samples_.size() - 1) / 2] : fastest(); }
 
  private:
   void pass() {
@@ -209,7 +210,7 @@ std::vector<double> timeTrials(std::vector<Plan> plans, const Options& options, 
     }
     bar.advance(1);
   }
-  return mapped(contestants, [](const Contestant& contestant) { return contestant.median(); });
+  return mapped(contestants, [](const Contestant& contestant) { return contestant.typical(); });
 }
 
 }  // namespace braze

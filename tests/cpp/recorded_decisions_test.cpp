@@ -175,6 +175,34 @@ TEST_F(RecordedDecisionsTest, AFrozenFileServesEverySizeOfABucket) {
   EXPECT_TRUE(failsWith([&] { compileMatmul(untuned_, 100, true, 528); }, {"Half[1737, 528]"}));
 }
 
+TEST_F(RecordedDecisionsTest, AFrozenFileServesAWholeBlockAtAnyLength) {
+  const ScopedVariable file("BRAZE_DECISIONS", file_);
+  FusionDefinition block;
+  const auto narrow = [](TensorView* value) { return castOp(BFloat16, value); };
+  TensorView* x = block.defineTensor({-1, 512}, BFloat16);
+  TensorView* scale = block.defineTensor({512}, BFloat16);
+  TensorView* gate = block.defineTensor({1408, 512}, BFloat16);
+  TensorView* up = block.defineTensor({1408, 512}, BFloat16);
+  TensorView* down = block.defineTensor({512, 1408}, BFloat16);
+  TensorView* normal = narrow(mul(rmsNorm(x, 1, nullptr), add(scale, 1)));
+  TensorView* y = narrow(add(x, linear(narrow(mul(silu(linear(normal, gate)), linear(normal, up))), down)));
+  block.addOutput(narrow(layerNorm(y, 1, scale, nullptr)));
+  block.addOutput(sum(x, {0}));
+  block.addOutput(sum(down, {1}));
+  const auto plan = [&](int64_t tokens, const char* enable) {
+    const auto shapes = std::vector<Shape>{{tokens, 512}, {512}, {1408, 512}, {1408, 512}, {512, 1408}};
+    return block.explain(argumentsOf(mapped(shapes, [](const Shape& shape) { return describedOnGpu(shape, BFloat16); })),
+                         withOptions(enable), DeviceInfo::h100());
+  };
+  std::mt19937 bits(1);
+  timeBy([&](const Trial&) { return 1 + static_cast<double>(bits() % 100) / 100; });
+  for (int64_t most = 1; most <= 16384; most *= 2) plan(most - most / 4, "autotune,fuse_matmul,fuse_multiple_matmuls");
+  saveDecisions();
+  EXPECT_TRUE(mentions(readFile(file_).value(), {"fuse v1", "library v1", "tile v1", "group v1"}));
+  const ScopedVariable mode("BRAZE_DECISIONS_MODE", "frozen");
+  for (int64_t tokens = 1; tokens <= 16384; tokens += 1 + tokens / 29) plan(tokens, "fuse_matmul,fuse_multiple_matmuls");
+}
+
 TEST_F(RecordedDecisionsTest, AKeyHoldsWhatBearsOnTheDecision) {
   const auto keyOfRun = [&](const Tensor& a, const char* enable = "autotune", DeviceInfo gpu = DeviceInfo::h100()) {
     favour("library");
