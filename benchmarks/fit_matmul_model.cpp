@@ -40,9 +40,9 @@ auto measureWhole(const Workload& workload, Measure measure) {
   const Arguments arguments = define(workload, fd);
   const Signature signature = SignatureReader(*fd.fusion()).read({*fd.fusion(), arguments, {}}, {});
   const std::unique_ptr<Fusion> fusion = concretize(*fd.fusion(), signature.inputs, signature.default_device);
-  const Target target{{}, [](Device) { return DeviceInfo::h100(); }};
+  const Target target{{OptionSet<EnableOption>::parse("fuse_matmul")}, [](Device) { return DeviceInfo::h100(); }};
   runPasses(*fusion, target);
-  return measure(Problem({fusion->inputs(), {fusion->outputs()[0].tensor}}, target));
+  return measure(Problem({fusion->inputs(), {viewedTensorOf(fusion->outputs()[0].tensor)}}, target));
 }
 
 template <typename List>
@@ -52,7 +52,8 @@ Sample sampleOf(List list, const Times& times) {
   }};
   const auto candidates = list(GpuModel());
   for (size_t i = 0; i < candidates.size(); ++i) {
-    if (const auto found = times.find(toString(candidates[i])); found != times.end()) sample.measured[i] = found->second;
+    if (const auto found = times.find(toString(candidates[i])); found != times.end())
+      sample.measured[i] = found->second;
   }
   return sample;
 }
@@ -68,7 +69,9 @@ std::vector<Sample> readMatmuls() {
     if (contestant == "candidate") times[problem][schedule] = microseconds;
   }
   return mapped(times, [](const auto& entry) {
-    const auto matrix = [](const Shape& shape, bool row_major) { return described(shape, matrixStrides(shape, row_major)); };
+    const auto matrix = [](const Shape& shape, bool row_major) {
+      return described(shape, matrixStrides(shape, row_major));
+    };
     const MatmulSizes sizes = measureWhole(entry.first.workload(matrix), matmulSizesOf);
     return sampleOf([=](const GpuModel& model) { return listGpuCandidates(sizes, DeviceInfo::h100(), true, model); },
                     entry.second);
@@ -81,18 +84,22 @@ std::vector<Sample> readChains() {
   std::string contestant;
   double microseconds = 0;
   for (std::string schedules; std::getline(std::cin >> problem >> contestant >> microseconds >> std::ws, schedules);) {
-    // The others are not one chain by themselves.
-    if (contestant == "fused" && problem.kind != "norm" && problem.kind != "entropy")
+    // Cross entropy checks its targets in a kernel of its own.
+    if (contestant == "fused" && problem.kind != "entropy" && schedules.find(';') != std::string::npos)
       times[problem][schedules.substr(0, schedules.find(';'))] = microseconds;
   }
   return mapped(times, [](const auto& entry) {
     const auto dense = [](const Shape& shape, DataType) { return described(shape, contiguousStrides(shape)); };
     const ChainSizes sizes = measureWhole(entry.first.workload(DataType::BFloat16, dense), [](const Problem& whole) {
+      const Verdict refusal = acceptsStreaming(whole);
+      BRAZE_CHECK(!refusal, "{} is not one chain: {}", whole.segment.inputs, *refusal);
       return chainSizesOf(whole, std::get<Chain>(Chain::of(whole.space())));
     });
     return sampleOf(
         [=](const GpuModel& model) {
-          return concatenated(listTiledStreams(sizes, DeviceInfo::h100(), model), listHopperStreams(sizes, DeviceInfo::h100(), model));
+          if (sizes.passes > 0) return listRowEpilogues(sizes, DeviceInfo::h100(), model);
+          return concatenated(listTiledStreams(sizes, DeviceInfo::h100(), model),
+                              listHopperStreams(sizes, DeviceInfo::h100(), model));
         },
         entry.second);
   });
@@ -144,7 +151,8 @@ void fit(bool chains) {
   std::vector<std::pair<std::string_view, double GpuModel::*>> constants{BRAZE_GPU_MODEL(BRAZE_MEMBER_OF)};
 #undef BRAZE_MEMBER_OF
   std::erase_if(constants, [&](const auto& constant) { return constant.first.starts_with("stream") != chains; });
-  const std::vector<Sample> samples = filter(chains ? readChains() : readMatmuls(), [](const Sample& sample) { return !sample.measured.empty(); });
+  const std::vector<Sample> samples =
+      filter(chains ? readChains() : readMatmuls(), [](const Sample& sample) { return !sample.measured.empty(); });
   BRAZE_CHECK(!samples.empty(), "the input holds no timed candidates; expected the output of {}",
               chains ? "`chain_sweep`" : "`matmul_sweep candidates`");
   GpuModel model;

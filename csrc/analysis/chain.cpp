@@ -104,7 +104,8 @@ class Finder {
     for (const int side : {0, 1}) {
       if ((expr.is(ElementwiseKind::mul) || (side == 0 && divides(id))) && isWeighted(side) && isPlain(1 - side))
         return side;
-      if (expr.is<WhereOp>() && isWeighted(1 + side) && isPlain(0) && space_.constantOf(operandOf(id, 2 - side)) == 0)
+      if (expr.is<WhereOp>() && isWeighted(1 + side) && isPlain(0) &&
+          constantOf(useAt(operandOf(id, 2 - side)).tensor) == 0)
         return 1 + side;
     }
     return std::nullopt;
@@ -181,7 +182,7 @@ class Finder {
       }
       for (int side = 0; side < 2 && !peeled; ++side) {
         if (!computes(id, ElementwiseKind::mul) && !(side == 0 && divides(id))) break;
-        const double factor = space_.constantOf(operandOf(id, 1 - side)).value_or(0);
+        const double factor = constantOf(useAt(operandOf(id, 1 - side)).tensor).value_or(0);
         const double scale = divides(id) ? softmax.scale / factor : softmax.scale * factor;
         if (!(scale > 1 / kMostScale && scale < kMostScale)) continue;
         softmax.scale = scale;

@@ -39,10 +39,10 @@ struct Band {
   // Bounds on the streamed position, over the row and the batch. It is at least each of the first, and below each end.
   std::vector<Index> firsts;
   std::vector<Index> ends;
-  // Comparisons, and their values inside the band.
+  // The segment's own comparisons among those, and their values inside the band.
   std::vector<std::pair<int, bool>> decided;
 
-  bool isWhole() const { return decided.empty(); }
+  bool isWhole() const { return firsts.empty() && ends.empty(); }
 };
 
 struct Chain {

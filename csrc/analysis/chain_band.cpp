@@ -2,15 +2,24 @@
 #include <cmath>
 
 #include "braze/analysis/chain.h"
+#include "braze/analysis/index_maps.h"
+#include "braze/analysis/placement.h"
 #include "braze/base/containers.h"
 
 namespace braze {
 namespace {
 
-// Holds every point where a use has a wanted value, and may hold more.
+// A tensor at some coordinates. Unlike a use, it may lie before the segment: a mask that several layers share is in
+// memory, and still has a known shape.
+struct Element {
+  const TensorView* tensor;
+  Coordinates coordinates;
+};
+
+// Holds every point where an element has a wanted value, and may hold more.
 struct Region {
   struct Comparison {
-    int use;
+    Element element;
     bool value;
     // It has that value exactly where all of these are 0 or more.
     std::vector<Index> bounds;
@@ -23,115 +32,128 @@ Region intersection(const Region& a, const Region& b) {
   return {a.empty || b.empty, concatenated(a.comparisons, b.comparisons)};
 }
 
+template <typename... Ops>
+bool isAny(const Element& element) {
+  return element.tensor->definition() != nullptr && element.tensor->definition()->is<Ops...>();
+}
+
+bool computes(const Element& element, ElementwiseKind kind) {
+  return isAny<ElementwiseOp>(element) && element.tensor->definition()->is(kind);
+}
+
 class RegionFinder {
  public:
   using Wanted = std::function<bool(double)>;
 
-  explicit RegionFinder(const IterationSpace& space) : space_(space) {}
+  explicit RegionFinder(IndexSpace indices) : indices_(std::move(indices)) {}
 
-  // Where a use is not the `absorbing` value, which is 0 or minus infinity.
-  Region whereNot(int id, double absorbing) {
-    id = space_.beneathViews(id);
-    const auto both = [&] {
-      return intersection(whereNot(operand(id, 0), absorbing), whereNot(operand(id, 1), absorbing));
-    };
+  // Where an element is not the `absorbing` value, which is 0 or minus infinity.
+  Region whereNot(const Element& element, double absorbing) {
+    const auto of = [&](int position) { return whereNot(operand(element, position), absorbing); };
     if (!spend()) return {};
-    if (computes(id, absorbing == 0 ? ElementwiseKind::mul : ElementwiseKind::add)) return both();
+    if (computes(element, absorbing == 0 ? ElementwiseKind::mul : ElementwiseKind::add))
+      return intersection(of(0), of(1));
     for (const int side : {0, 1}) {
-      if (computes(id, ElementwiseKind::mul) && space_.constantOf(operand(id, side)) > 0)
-        return whereNot(operand(id, 1 - side), absorbing);
+      if (computes(element, ElementwiseKind::mul) && constantOf(operand(element, side).tensor) > 0) return of(1 - side);
     }
-    const Expr* expr = space_.computationOf(id);
-    if (expr != nullptr && expr->is<CastOp>() && isFloating(expr->input(0)->dtype()) &&
-        isFloating(expr->output()->dtype()))
-      return whereNot(operand(id, 0), absorbing);
-    if (expr != nullptr && expr->is<WhereOp>())
-      return chosen(id, whereNot(operand(id, 1), absorbing), whereNot(operand(id, 2), absorbing));
-    return where(id, [=](double value) { return value != absorbing; });
+    if (isAny<CastOp>(element) && isFloating(element.tensor->dtype()) &&
+        isFloating(operand(element, 0).tensor->dtype()))
+      return of(0);
+    if (isAny<WhereOp>(element)) return chosen(element, of(1), of(2));
+    return where(element, [=](double value) { return value != absorbing; });
+  }
+
+  Element beneathViews(Element element) {
+    while (element.tensor->definition() != nullptr && passesOn(*element.tensor->definition()))
+      element = directOperand(element, 0);
+    return element;
   }
 
  private:
-  int operand(int id, int position) const { return space_.beneathViews(space_.uses[id].operands[position].use); }
-  bool computes(int id, ElementwiseKind kind) const {
-    return space_.computationOf(id) != nullptr && space_.computationOf(id)->is(kind);
+  Element directOperand(const Element& element, int position) {
+    const Expr& expr = *element.tensor->definition();
+    return {expr.input(position), operandCoordinates(indices_, expr, position, element.coordinates)};
   }
+  Element operand(const Element& element, int position) { return beneathViews(directOperand(element, position)); }
+
   // The walk has no memory, so a graph that forks and joins again must not make it endless.
-  bool spend() { return --steps_left_ > 0; }
+  bool spend() { return --steps_left_ > 0 && indices_.largestAtom() < 1024; }
 
-  Region chosen(int id, const Region& if_true, const Region& if_false) {
+  Region chosen(const Element& element, const Region& if_true, const Region& if_false) {
     if (!if_true.empty && !if_false.empty) return {};
-    return intersection(whereIs(operand(id, 0), if_false.empty), if_false.empty ? if_true : if_false);
+    return intersection(whereIs(operand(element, 0), if_false.empty), if_false.empty ? if_true : if_false);
   }
 
-  Region whereIs(int id, bool truth) {
-    return where(id, [=](double value) { return (value != 0) == truth; });
+  Region whereIs(const Element& element, bool truth) {
+    return where(element, [=](double value) { return (value != 0) == truth; });
   }
 
-  Region where(int id, const Wanted& wanted) {
-    if (const std::optional<double> constant = space_.constantOf(id)) return {!wanted(*constant)};
-    const Expr* expr = space_.computationOf(id);
-    if (expr == nullptr || !spend()) return {};
-    const DataType dtype = expr->output()->dtype();
-    if (expr->is<CastOp>())
-      return where(operand(id, 0), [&](double value) { return wanted(Scalar(value).castTo(dtype).as<double>()); });
-    if (expr->is<WhereOp>()) return chosen(id, where(operand(id, 1), wanted), where(operand(id, 2), wanted));
-    if (dtype != DataType::Bool || !expr->is<ElementwiseOp>() || wanted(0) == wanted(1)) return {};
-    return whereHolds(id, expr->as<ElementwiseOp>()->kind, wanted(1));
+  Region where(const Element& element, const Wanted& wanted) {
+    if (const std::optional<double> constant = constantOf(element.tensor)) return {!wanted(*constant)};
+    if (!spend()) return {};
+    const DataType dtype = element.tensor->dtype();
+    if (isAny<CastOp>(element))
+      return where(operand(element, 0), [&](double value) { return wanted(Scalar(value).castTo(dtype).as<double>()); });
+    if (isAny<WhereOp>(element))
+      return chosen(element, where(operand(element, 1), wanted), where(operand(element, 2), wanted));
+    if (dtype != DataType::Bool || !isAny<ElementwiseOp>(element) || wanted(0) == wanted(1)) return {};
+    return whereHolds(element, element.tensor->definedBy<ElementwiseOp>()->kind, wanted(1));
   }
 
-  Region whereHolds(int id, ElementwiseKind kind, bool truth) {
+  Region whereHolds(const Element& element, ElementwiseKind kind, bool truth) {
     using enum ElementwiseKind;
-    if (kind == logical_not || kind == bitwise_not) return whereIs(operand(id, 0), !truth);
+    if (kind == logical_not || kind == bitwise_not) return whereIs(operand(element, 0), !truth);
     if (truth ? kind == logical_and || kind == bitwise_and : kind == logical_or || kind == bitwise_or)
-      return intersection(whereIs(operand(id, 0), truth), whereIs(operand(id, 1), truth));
+      return intersection(whereIs(operand(element, 0), truth), whereIs(operand(element, 1), truth));
     if (kind == eq || kind == ne) {
-      const std::optional<double> other = space_.constantOf(operand(id, 1));
+      const std::optional<double> other = constantOf(operand(element, 1).tensor);
       if (!other) return {};
-      return where(operand(id, 0), [&](double value) { return (value == *other) == (truth == (kind == eq)); });
+      return where(operand(element, 0), [&](double value) { return (value == *other) == (truth == (kind == eq)); });
     }
     if (kind != ge && kind != gt && kind != le && kind != lt) return {};
-    const int smaller = (kind == le || kind == lt) == truth ? 0 : 1;
+    const int side = (kind == le || kind == lt) == truth ? 0 : 1;
     const int64_t gap = (kind == gt || kind == lt) == truth ? 1 : 0;
-    const bool distance = computes(operand(id, smaller), abs);
-    const std::optional<Index> low = indexOf(distance ? operand(operand(id, smaller), 0) : operand(id, smaller));
-    const std::optional<Index> high = indexOf(operand(id, 1 - smaller));
+    const Element smaller = operand(element, side);
+    const bool distance = computes(smaller, abs);
+    const std::optional<Index> low = indexOf(distance ? operand(smaller, 0) : smaller);
+    const std::optional<Index> high = indexOf(operand(element, 1 - side));
     if (!low || !high) return {};
-    Region::Comparison comparison{id, truth, {*high - *low - gap}};
+    Region::Comparison comparison{element, truth, {*high - *low - gap}};
     if (distance) comparison.bounds.push_back(*high + *low - gap);
     return {false, {comparison}};
   }
 
-  // A use as a sum of indices, if its type holds all its values exactly.
-  std::optional<Index> indexOf(int id) {
-    const std::optional<Index> index = spend() ? sumOf(id) : std::nullopt;
+  // An element as a sum of indices, if its type holds all its values exactly.
+  std::optional<Index> indexOf(const Element& element) {
+    const std::optional<Index> index = spend() ? sumOf(element) : std::nullopt;
     if (!index) return std::nullopt;
-    const DataType dtype = space_.uses[id].tensor->dtype();
+    const DataType dtype = element.tensor->dtype();
     const int64_t limit = int64_t{1} << (sizeOf(dtype) < 4 ? 0 : dtype == DataType::Float ? 24 : 30);
-    const auto [low, high] = space_.indices.rangeOf(*index);
+    const auto [low, high] = indices_.rangeOf(*index);
     return -limit < low && high < limit ? index : std::nullopt;
   }
 
-  std::optional<Index> sumOf(int id) {
-    if (const std::optional<double> constant = space_.constantOf(id)) {
+  std::optional<Index> sumOf(const Element& element) {
+    if (const std::optional<double> constant = constantOf(element.tensor)) {
       const bool whole = std::abs(*constant) < 0x1p30 && std::trunc(*constant) == *constant;
       return whole ? std::optional(Index(static_cast<int64_t>(*constant))) : std::nullopt;
     }
-    const Expr* expr = space_.computationOf(id);
-    if (expr == nullptr || !expr->is<IotaOp, CastOp, ElementwiseOp>()) return std::nullopt;
-    if (expr->is<IotaOp>()) return space_.uses[id].offset;
-    std::optional<Index> a = indexOf(operand(id, 0));
-    if (!a || expr->is<CastOp>()) return a;
-    if (expr->is(ElementwiseKind::neg)) return *a * -1;
-    const std::optional<Index> b = expr->inputs().size() > 1 ? indexOf(operand(id, 1)) : std::nullopt;
+    if (isAny<IotaOp>(element)) return element.coordinates[0];
+    if (!isAny<CastOp, ElementwiseOp>(element)) return std::nullopt;
+    std::optional<Index> a = indexOf(operand(element, 0));
+    if (!a || isAny<CastOp>(element)) return a;
+    if (computes(element, ElementwiseKind::neg)) return *a * -1;
+    const std::optional<Index> b =
+        element.tensor->definition()->inputs().size() > 1 ? indexOf(operand(element, 1)) : std::nullopt;
     if (!b) return std::nullopt;
-    if (expr->is(ElementwiseKind::add)) return *a + *b;
-    if (expr->is(ElementwiseKind::sub)) return *a - *b;
-    if (expr->is(ElementwiseKind::mul) && (a->isConstant() || b->isConstant()))
+    if (computes(element, ElementwiseKind::add)) return *a + *b;
+    if (computes(element, ElementwiseKind::sub)) return *a - *b;
+    if (computes(element, ElementwiseKind::mul) && (a->isConstant() || b->isConstant()))
       return a->isConstant() ? *b * a->constant : *a * b->constant;
     return std::nullopt;
   }
 
-  const IterationSpace& space_;
+  IndexSpace indices_;
   int steps_left_ = 1024;
 };
 
@@ -143,19 +165,23 @@ Band bandOf(const IterationSpace& space, Chain& chain) {
       !chain.chunk_stores.empty() || chain.streamed.size() != 1)
     return {};
   const int position = chain.streamed[0];
-  const int row = chain.rows.empty() ? position : chain.rows.back();
+
   // Over a tile of rows, such a bound is largest and least at the tile's ends.
   const auto isStraight = [&](const Index& bound) {
-    return std::abs(bound.coefficientOf(position)) == 1 && space.mergedStrideOf(bound, {position}) &&
-           space.mergedStrideOf(bound, {row}) && (space.indices.variablesOf(bound) & kIndirect) == 0;
+    return std::abs(bound.coefficientOf(position)) == 1 &&
+           allOf(bound.terms, [&](const Index::Term& term) { return term.atom < space.part_variable; });
   };
-  RegionFinder finder(space);
+  RegionFinder finder(space.indices);
+  const Use& root = space.uses[chain.softmax ? chain.softmax->logits : chain.weights.use];
   const Region region =
-      chain.softmax ? finder.whereNot(chain.softmax->logits, -INFINITY) : finder.whereNot(chain.weights.use, 0);
+      finder.whereNot(finder.beneathViews({root.tensor, root.coordinates}), chain.softmax ? -INFINITY : 0);
   Band band;
-  for (const auto& [use, value, bounds] : region.comparisons) {
-    if (!allOf(bounds, isStraight) || !space.uses[use].conditions.empty()) continue;
-    band.decided.emplace_back(use, value);
+  for (const auto& [element, value, bounds] : region.comparisons) {
+    if (!allOf(bounds, isStraight)) continue;
+    for (int id = 0; id < std::ssize(space.uses); ++id) {
+      const Use& use = space.uses[id];
+      if (use.tensor == element.tensor && use.coordinates == element.coordinates) band.decided.emplace_back(id, value);
+    }
     for (const Index& bound : bounds) {
       if (bound.coefficientOf(position) > 0) {
         band.firsts.push_back(Index::ofAtom(position) - bound);
@@ -166,7 +192,7 @@ Band bandOf(const IterationSpace& space, Chain& chain) {
   }
   if (!band.isWhole() && chain.rows.size() > 1) {
     chain.batch.insert(chain.batch.end(), chain.rows.begin(), chain.rows.end() - 1);
-    chain.rows = {row};
+    chain.rows = {chain.rows.back()};
   }
   return band;
 }

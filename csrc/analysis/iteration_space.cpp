@@ -5,6 +5,7 @@
 
 #include "braze/analysis/anchors.h"
 #include "braze/analysis/index_maps.h"
+#include "braze/analysis/placement.h"
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
 
@@ -341,25 +342,12 @@ std::optional<int64_t> IterationSpace::mergedStrideOf(const Index& offset, const
 }
 
 int IterationSpace::beneathViews(int use) const {
-  const auto onlyPassesOn = [](const Use& each) {
-    return each.kind == Use::Kind::Compute &&
-           (each.tensor->definition()->isView() || each.tensor->definition()->is<SetOp, FullOp>());
-  };
-  while (onlyPassesOn(uses[use])) use = uses[use].operands[0].use;
+  while (computationOf(use) != nullptr && passesOn(*computationOf(use))) use = uses[use].operands[0].use;
   return use;
 }
 
 const Expr* IterationSpace::computationOf(int use) const {
   return uses[use].kind == Use::Kind::Compute ? uses[use].tensor->definition() : nullptr;
-}
-
-std::optional<double> IterationSpace::constantOf(int use) const {
-  use = beneathViews(use);
-  const Expr* expr = computationOf(use);
-  if (expr == nullptr || !expr->is<ConstantOp, CastOp>()) return std::nullopt;
-  if (const auto* constant = expr->as<ConstantOp>()) return constant->value.as<double>();
-  const std::optional<double> before = constantOf(uses[use].operands[0].use);
-  return before ? std::optional(Scalar(*before).castTo(uses[use].tensor->dtype()).as<double>()) : std::nullopt;
 }
 
 std::vector<int> IterationSpace::directLoadsOf(const std::vector<int>& roots, const std::vector<int>& boundary) const {

@@ -86,8 +86,7 @@ struct IterationSpace {
   int beneathViews(int use) const;
   // Null for a load or a stage's result.
   const Expr* computationOf(int use) const;
-  // The value of a use that is the same known number everywhere.
-  std::optional<double> constantOf(int use) const;
+
   // The pass over the reduced axes in which a use can first be computed.
   int passOf(const Use& use) const;
   // Marks every use that `roots` need, without passing a stage or a use in `boundary`.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "braze/analysis/placement.h"
 #include "braze/base/containers.h"
 #include "braze/lower/accuracy.h"
 
@@ -229,7 +230,7 @@ std::optional<Value> Emitter::timesReciprocal(const Use& use, const Point& point
   if ((!expr.is(ElementwiseKind::div) && !expr.is(ElementwiseKind::truediv)) ||
       accuracyOf(use.tensor) == kir::Accuracy::Full)
     return std::nullopt;
-  const double divisor = space_.constantOf(use.operands[1].use).value_or(0);
+  const double divisor = constantOf(expr.input(1)).value_or(0);
   if (!(std::abs(divisor) > 0x1p-100 && std::abs(divisor) < 0x1p100)) return std::nullopt;
   const Value dividend = valueOf(use.operands[0].use, point);
   const Value factor = builder_.reuse(format("reciprocal {}", use.operands[1].use),

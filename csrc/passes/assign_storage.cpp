@@ -1,3 +1,4 @@
+#include <unordered_map>
 #include <unordered_set>
 
 #include "braze/analysis/placement.h"
@@ -77,7 +78,33 @@ void dropOutputCopies(Fusion& fusion) {
   }
 }
 
+// A generated kernel can as well write a GPU matmul's operand with aligned rows, which saves a padded copy.
+void padOperands(const Fusion& fusion) {
+  std::unordered_map<TensorView*, std::vector<TensorView*>> operands;
+  for (const Expr* expr : fusion.exprs()) {
+    for (size_t side = 0; expr->isMatmul() && expr->output()->storage.device.isCuda() && side < 2; ++side)
+      operands[placementOf(expr->input(side)).value().base].push_back(expr->input(side));
+  }
+  for (const Fusion::Output& output : fusion.outputs()) operands.erase(placementOf(output.tensor).value().base);
+  for (const auto& [base, views] : operands) {
+    if (base->isFusionInput() || base->definition()->isMatmul() || !is16BitFloat(base->dtype()) || base->rank() < 2) continue;
+    const Strides dense = base->storage.strides;
+    const int64_t inner = memoryOrder(base->shape(), dense).back();
+    const int64_t row = base->shape()[inner];
+    if (row % 8 == 0 || row < 8) continue;
+    for (const int64_t axis : otherAxes(base->rank(), {inner}))
+      base->storage.strides[axis] = std::max<int64_t>(dense[axis] / row, 1) * paddedPitch(row, base->dtype());
+    // A reshape may need the rows to be dense.
+    if (!allOf(views, [](TensorView* view) { return placementOf(view).has_value(); })) base->storage.strides = dense;
+  }
+}
+
 }  // namespace
+
+int64_t paddedPitch(int64_t row, DataType dtype) {
+  // Rows that start on a cache line load faster still, which repays the padding of long ones.
+  return roundUp(row, (row > 256 ? 128 : 16) / sizeOf(dtype));
+}
 
 void assignStorage(TensorView* tensor) {
   const Expr& expr = *tensor->definition();
@@ -115,6 +142,7 @@ void assignStorage(Fusion& fusion) {
     if (updated != nullptr) tensor->storage = updated->storage;
     if (!placementOf(tensor)) store(tensor);
   }
+    padOperands(fusion);
   fusion.forgetDeadUses();
 }
 

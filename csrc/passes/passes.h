@@ -39,5 +39,7 @@ void pickFromProducts(Fusion& fusion, const Target& target);
 void assignStorage(Fusion& fusion);
 // The same for one tensor that was added later. Its operands must have theirs.
 void assignStorage(TensorView* tensor);
+// The pitch that a matmul's operand is given where it is written with rows of this length.
+int64_t paddedPitch(int64_t row, DataType dtype);
 
 }  // namespace braze

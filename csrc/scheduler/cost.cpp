@@ -14,7 +14,7 @@ struct Machine {
   double bytes_per_us;
   double work_per_us;
 };
-constexpr Machine kGpu{2, 2.8e6, 25e6};
+constexpr Machine kGpu{2.5, 2.8e6, 25e6};
 constexpr Machine kCpu{0.3, 20e3, 100e3};
 
 // How often a use is computed.
@@ -70,7 +70,8 @@ double repeatedWorkOf(const Problem& problem) {
 
 bool repeatsCostLessThanACut(const Problem& problem) {
   const double repeated = repeatedWorkOf(problem);
-  return repeated == 0 || loopMicrosecondsOf(problem) <= loopMicrosecondsOf(problem, repeated) + machineOf(problem).launch_us;
+  return repeated == 0 ||
+         loopMicrosecondsOf(problem) <= loopMicrosecondsOf(problem, repeated) + machineOf(problem).launch_us;
 }
 
 int64_t bytesOf(const Problem& problem) {

@@ -62,7 +62,9 @@ class Segmenter {
     std::map<int, int> chain;
     for (const int op : before) {
       if (ops_[op]->isMatmul() ? ops_[op]->output()->numel() == operand->numel()
-                               : anyOf(grouping_.sourcesOfOp(op), [&](const TensorView* source) { return after.contains(grouping_.writerOf(source)); }))
+                               : anyOf(grouping_.sourcesOfOp(op), [&](const TensorView* source) {
+                                   return after.contains(grouping_.writerOf(source));
+                                 }))
         after.insert(op);
     }
     after.insert(reader);
@@ -89,12 +91,24 @@ class Segmenter {
     return expr.isMatmul() && contains(sourcesOf({expr.input(0), expr.input(1)}), tensor);
   }
 
+  // A chain that had to write a mask for other layers could skip none of its tiles.
+  bool isSharedMask(int writer, int reader) {
+    const TensorView* tensor = ops_[writer]->output();
+    const int group = grouping_.groupOf(reader);
+    return grouping_.holdsReduction(group) &&
+           (tensor->dtype() == DataType::Bool || tensor->numel() < ops_[reader]->output()->numel()) &&
+           !grouping_.holdsReduction(grouping_.groupOf(writer)) && anyOf(grouping_.readersOf(tensor), [&](int other) {
+             return grouping_.groupOf(other) != group && grouping_.holdsReduction(grouping_.groupOf(other));
+           });
+  }
+
   Joins kindOfJoin(int writer, int reader) {
     // A gather from no tensor only checks an index, which is better done before a chain than in its main loop.
     const bool checks = ops_[writer]->is<GatherOp>() && sourcesOf({ops_[writer]->input(0)}).empty();
-    if (checks || feedsMatmul(ops_[writer]->output(), reader)) return Joins::Prologues;
-    return grouping_.holdsMatmul(grouping_.groupOf(writer)) && grouping_.holdsReduction(grouping_.groupOf(reader)) ? Joins::MatmulsAndReductions
-                                                                                         : Joins::Pointwise;
+    if (checks || isSharedMask(writer, reader) || feedsMatmul(ops_[writer]->output(), reader)) return Joins::Prologues;
+    return grouping_.holdsMatmul(grouping_.groupOf(writer)) && grouping_.holdsReduction(grouping_.groupOf(reader))
+               ? Joins::MatmulsAndReductions
+               : Joins::Pointwise;
   }
 
   void joinProducers(Joins allowed) {

@@ -33,7 +33,7 @@ class AttentionTest : public BackendTest {
     return {randn({count, queries, size}, dtype), randn({count, keys, size}, dtype), randn({count, keys, size}, dtype)};
   }
 };
-BRAZE_INSTANTIATE(AttentionTest, (std::vector{Backend::Cuda, Backend::Shim}));
+BRAZE_INSTANTIATE(AttentionTest, kAllBackends);
 
 TEST_P(AttentionTest, HeadSizes) {
   for (const int64_t size : {32, 80, 256}) checkAs(Streaming, heads(2, 70, 200, size), attention());
@@ -71,6 +71,17 @@ TEST_P(AttentionTest, TilesOutsideASlidingWindowAreNotRead) {
   std::fill_n(values.begin(), 256 * 32, NAN);
   inputs[2] = tensorOf(inputs[2].sizes, values, BFloat16);
   EXPECT_EQ(run(inputs, windowed).outputs[0].values(), expected);
+}
+
+TEST_P(AttentionTest, AMaskThatLayersShareInMemoryKeepsItsBand) {
+  const Outcome outcome =
+      check(concatenated(heads(2, 300, 300, 32), {randint({2, 1, 300}, 0, 9, Int32)}), [](const TensorViews& x) {
+        TensorView* allowed = logical_and(ge(distancesOf(scoresOf(x)), 0), eq(x[3], transpose(x[3])));
+        const Definition layer =
+            attention([=](TensorView* scores, const TensorViews&) { return where(allowed, scores, -INFINITY); });
+        return layer({layer(x)[0], x[1], x[2]});
+      });
+  EXPECT_EQ(countOf(outcome.parameters(), "in a band"), 2) << toString(outcome.report);
 }
 
 TEST_P(AttentionTest, ALowerTriangleOfPlainWeights) {

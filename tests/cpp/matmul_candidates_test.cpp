@@ -1,4 +1,5 @@
 // Every schedule that the matmul heuristic ranks is right, not only the first.
+#include "braze/scheduler/decision.h"
 #include "support/fixture.h"
 
 namespace braze::test {
@@ -57,6 +58,29 @@ TEST_P(MatmulCandidatesTest, AgreeWithTheFirst) {
     const Outcome outcome = run(fusion, arguments);
     EXPECT_TRUE(outcome.outputs[0].values() == expected) << rank << ": " << outcome.parameters();
     if (outcome.parameters() == last) break;
+  }
+}
+
+BRAZE_SUITE(SkewedRowsTest, std::vector{Backend::Cuda});
+
+TEST_P(SkewedRowsTest, AreReadInPlaceAndKeepAnInfinityInItsRow) {
+  generateEveryMatmul();
+  for (const int64_t n : {264, 131}) {
+    Values a = randint({3 + 1101 * 189}, -2, 3, Half).values();
+    a[3 + 5 * 189 + 188] = a[3 + 9 * 189] = INFINITY;
+    const Tensors inputs{tensorOf({std::ssize(a)}, a, Half).view({1101, 189}, {189, 1}, 3),
+                         randint({189, 264}, 1, 3, Half).view({189, n}, {264, 1}), randn({1101, n}, Half)};
+    for (size_t rank = 0; rank < 40; rank += 13) {
+      decideBy([=](const Decision& decision) -> size_t {
+        if (decision.kind.name == "pad") return takingName("pad", "unpadded")(decision);
+        const Axes skewed = filter(allAxes(decision.candidates.size()),
+                                   [&](int64_t i) { return countOf(decision.candidates[i], "skewed") > 0; });
+        return skewed.empty() ? 0 : skewed[rank % skewed.size()];
+      });
+      const Outcome outcome = checkAs(Matmul, inputs, OUTPUTS(castOp(Half, add(matmul(x[0], x[1]), x[2]))));
+      EXPECT_TRUE(mentions(outcome.parameters(), {"skewed"}));
+      EXPECT_EQ(outcome.report.launches, 1);
+    }
   }
 }
 

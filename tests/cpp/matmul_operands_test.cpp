@@ -76,6 +76,12 @@ TEST_P(MatmulOperandsTest, PaddingKeepsAnInfinityInItsRow) {
   for (size_t i = 0; i < product.size(); ++i) ASSERT_EQ(std::isfinite(product[i]), i / 72 != 5 && i / 72 != 9) << i;
 }
 
+TEST_P(MatmulOperandsTest, AComputedOperandIsWrittenWithAlignedRows) {
+  const Outcome outcome = checkProduct({randn({520, 333}, Half), randn({333, 136}, Half)},
+                                       OUTPUTS(matmul(castOp(Half, softmax(x[0], 1)), x[1])));
+  EXPECT_EQ(outcome.report.launches, 2) << toString(outcome.report);
+}
+
 TEST_P(MatmulOperandsTest, SizesPassThroughOneAndZero) {
   FusionDefinition fusion = defineFusion({randn({2, 2}, Half), randn({2, 2}, Half), randn({2}, Half)},
                                          OUTPUTS(cos(add(matmul(x[0], x[1]), x[2]))));

@@ -45,12 +45,7 @@ class SegmentPrologueTest : public CaseTest<Allowed> {
     if (!given().expr_eval) disable(DisableOption::MatmulExprEval);
     const Schedulers chosen = check(inputs, definition).schedulers();
     const Schedulers apart{PointWise, given().expr_eval ? ExprEval : Matmul};
-    if (given().matmul && onGpu()) {
-      // There the cost model weighs computing the operand for each tile against writing it out.
-      EXPECT_TRUE(chosen == Schedulers{Matmul} || chosen == apart || chosen == (Schedulers{PointWise, Matmul}));
-    } else {
-      EXPECT_EQ(chosen, given().matmul ? Schedulers{Matmul} : apart);
-    }
+    EXPECT_EQ(chosen, given().matmul ? Schedulers{Matmul} : apart);
   }
 };
 BRAZE_INSTANTIATE_CASES(SegmentPrologueTest, kRealBackends, kCombinations);

@@ -82,19 +82,19 @@ TEST_F(RecordedDecisionsTest, AutotuneAloneWeighsOurKernelAgainstTheLibrary) {
 }
 
 TEST_F(RecordedDecisionsTest, ADefaultRunReadsNothing) {
-  EXPECT_FALSE(padsWith(0.1, 0.2));
+  EXPECT_TRUE(padsWith(0.2, 0.1));
   const DeadPort port(false);
   const ScopedVariable remote("BRAZE_REMOTE_CACHE", format("redis://127.0.0.1:{}", port.number()));
-  EXPECT_TRUE(padsWith(0.1, 0.2, untuned_));
+  EXPECT_FALSE(padsWith(0.2, 0.1, untuned_));
   EXPECT_TRUE(trials().empty());
   EXPECT_TRUE(failsWith([&] { padsWith(0.1, 0.2); }, {"remote cache", "refused"}));
 }
 
 TEST_F(RecordedDecisionsTest, AFileIsWrittenAtExitAndServesFrozen) {
   const ScopedVariable file("BRAZE_DECISIONS", file_);
-  EXPECT_EQ(inAnotherProcess(0.1, 0.2), "unpadded");
+  EXPECT_EQ(inAnotherProcess(0.2, 0.1), "padded");
   const ScopedVariable mode("BRAZE_DECISIONS_MODE", "frozen");
-  EXPECT_FALSE(padsWith(0.4, 0.3, untuned_));
+  EXPECT_TRUE(padsWith(0.3, 0.4, untuned_));
   EXPECT_TRUE(failsWith([&] { compileMatmul(withOptions("autotune,fuse_matmul"), 1024); },
                         {"Half[1024, 1737]", "library v1", file_, "frozen"}));
   EXPECT_TRUE(trials().empty());
@@ -115,18 +115,18 @@ TEST_F(RecordedDecisionsTest, AFileOfTheFirstVersionStillServes) {
 
 TEST_F(RecordedDecisionsTest, AFileWithoutAutotuneLeavesTheRestToTheEstimates) {
   const ScopedVariable file("BRAZE_DECISIONS", file_);
-  EXPECT_TRUE(padsWith(0.1, 0.2, untuned_));
+  EXPECT_FALSE(padsWith(0.2, 0.1, untuned_));
   saveDecisions();
   EXPECT_FALSE(std::filesystem::exists(file_));
-  EXPECT_FALSE(padsWith(0.1, 0.2));
+  EXPECT_TRUE(padsWith(0.2, 0.1));
   saveDecisions();
-  EXPECT_TRUE(mentions(readFile(file_).value(), {"pad v1\": \"unpadded\""}));
+  EXPECT_TRUE(mentions(readFile(file_).value(), {"pad v1\": \"padded\""}));
 }
 
 TEST_F(RecordedDecisionsTest, CachedUsesTheStoresAndFrozenDoesNot) {
-  EXPECT_EQ(inAnotherProcess(0.1, 0.2), "unpadded");
+  EXPECT_EQ(inAnotherProcess(0.2, 0.1), "padded");
   const ScopedVariable cached("BRAZE_DECISIONS_MODE", "cached");
-  EXPECT_FALSE(padsWith(0.4, 0.3, untuned_));
+  EXPECT_TRUE(padsWith(0.3, 0.4, untuned_));
   EXPECT_TRUE(
       failsWith([] { compileMatmul(withOptions("autotune,fuse_matmul"), 1024); }, {"Half[1024, 1737]", "cached"}));
   EXPECT_TRUE(trials().empty());

@@ -13,7 +13,7 @@ class StreamingTest : public BackendTest {
     return randn(sizes, dtype, 1 / std::sqrt(sizes.back()));
   }
 };
-BRAZE_INSTANTIATE(StreamingTest, (std::vector{Backend::Cuda, Backend::Shim}));
+BRAZE_INSTANTIATE(StreamingTest, kAllBackends);
 
 TensorView* like(TensorView* model, TensorView* tensor) { return castOp(model->dtype(), tensor); }
 
@@ -123,8 +123,8 @@ TEST_P(StreamingTest, CrossEntropyChecksItsTargets) {
 TEST_P(StreamingTest, ANormalisationOfRowsThatFitATileOrACluster) {
   if (backend() != Backend::Cuda) GTEST_SKIP() << "it takes the Hopper main loop";
   for (const int64_t width : {40, 256, 768, 1001}) {
-    const Tensors inputs{randn({width < 300 ? 300 : 11'000, 24}, BFloat16), weights({width, 24}),
-                         randn({width}, BFloat16), randn({width < 300 ? 300 : 11'000, width}, BFloat16)};
+    const Tensors inputs{randn({width < 300 ? 300 : 5200, 24}, BFloat16), weights({width, 24}),
+                         randn({width}, BFloat16), randn({width < 300 ? 300 : 5200, width}, BFloat16)};
     checkAs(Streaming, inputs, [](const TensorViews& x) {
       TensorView* hidden = like(x[0], add(linear(x[0], x[1], x[2]), x[3]));
       return TensorViews{like(x[0], layerNorm(hidden, 1, x[2], x[2])), hidden, mean(hidden, {1})};

@@ -32,6 +32,8 @@ BRAZE_INLINE void loadInOrder(uint32 (&words)[4], const void* memory) {
   }
 }
 
+BRAZE_INLINE void prefetchLine(const void* memory) { asm volatile("prefetch.global.L2 [%0];" ::"l"(memory)); }
+
 // Copies `bytes` into shared memory, and fills the rest of the 16 with zeros.
 BRAZE_INLINE void copyAsync(void* to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddressOf(to)), "l"(from), "r"(bytes)
@@ -57,11 +59,18 @@ BRAZE_INLINE uint32 lowBits(uint32 count) {
 BRAZE_INLINE void syncBlock() { __syncthreads(); }
 BRAZE_INLINE uint32 shuffleXor(uint32 word, int lanes) { return __shfl_xor_sync(~0U, word, lanes); }
 
-// Waits for the previous kernel's results, and then lets the next kernel start its own set-up.
-BRAZE_INLINE void awaitPreviousKernel() {
+BRAZE_INLINE void admitNextKernel() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
+}
+
+// Waits for the previous kernel's results, and by default then lets the next kernel start its own set-up.
+BRAZE_INLINE void awaitPreviousKernel(bool admits_next = true) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  if (admits_next) admitNextKernel();
 }
 
 #if __CUDA_ARCH__ >= 900

@@ -17,6 +17,14 @@ struct WarpStaging {
 };
 inline constexpr int kExchangeBarriers = 16;
 
+// Where a warp's sums start in the output. The row counts within its class.
+struct WarpPlace {
+  int batch;
+  int row;
+  int column;
+  int row_class = 0;
+};
+
 // A warp holds 16 rows of each of kSlabs slabs, and kColumns columns, of each product. It works in chunks of 64
 // columns. A Row is what a kernel with reductions knows of each of a thread's two rows.
 template <typename Kernel, int kSlabs, int kColumns, typename Row = void>
@@ -25,7 +33,7 @@ class HopperEpilogue {
   static constexpr int kChunks = kSlabs * kColumns / kChunkColumns;
   static constexpr int kPairs = kChunkColumns / 4;
   static constexpr int kProducts = Kernel::kRowOperands * Kernel::kColumnOperands;
-  static constexpr int kFirstOutputMap = Kernel::kRowOperands + Kernel::kColumnOperands;
+  static constexpr int kFirstOutputMap = Kernel::kRowOperands * Kernel::kRowClasses + Kernel::kColumnOperands;
   using Outputs = List<Vec<bits16, 2>, Kernel::kStagedOutputs>[kPairs];
 
  public:
@@ -37,9 +45,8 @@ class HopperEpilogue {
     return Kernel::kLoadedWords == 0 || fitting < 1 ? 1 : fitting < kChunks ? fitting : kChunks;
   }();
 
-  BRAZE_INLINE HopperEpilogue(const typename Kernel::Arguments& args, Context& context, WarpStaging& staging, int batch,
-                              int row, int column, Row* rows = nullptr)
-      : args_(args), context_(context), staging_(staging), batch_(batch), row_(row), column_(column), rows_(rows) {}
+  BRAZE_INLINE HopperEpilogue(const typename Kernel::Arguments& args, Context& context, WarpStaging& staging, const WarpPlace& place, Row* rows = nullptr)
+      : args_(args), context_(context), staging_(staging), place_(place), rows_(rows) {}
 
   // Starts the loads that a chunk's epilogue needs.
   template <int kChunk>
@@ -74,17 +81,18 @@ class HopperEpilogue {
   static constexpr bool kCrowded = sizeof(Sums) > 128 * 4;
 
   // Slabs come first, so that what they share for a column need not be kept for long.
-  BRAZE_INLINE int rowOf(int chunk) const { return row_ + chunk % kSlabs * 64; }
-  BRAZE_INLINE int columnOf(int chunk) const { return column_ + chunk / kSlabs * kChunkColumns; }
+  BRAZE_INLINE int rowOf(int chunk) const { return place_.row + chunk % kSlabs * 64; }
+    BRAZE_INLINE int outputRow(int row) const { return row * Kernel::kRowClasses + place_.row_class; }
+  BRAZE_INLINE int columnOf(int chunk) const { return place_.column + chunk / kSlabs * kChunkColumns; }
 
   // Past an edge a pair stands in for the last one, so that its loads need no mask.
   BRAZE_INLINE auto preparePair(int chunk, int pair) const {
     const int lane = threadNumber() % 32;
-    const int row = rowOf(chunk) + lane / 4 + pair % 2 * 8;
+    const int row = outputRow(rowOf(chunk) + lane / 4 + pair % 2 * 8);
     const int position = (columnOf(chunk) >> 1) + lane % 4 + pair / 2 * 4;
     const int last_row = int(args_.rows) - 1;
     const int last_position = Kernel::kWholeTiles ? position : (int(args_.columns) - 1) / 2;
-    return Kernel::prepare(args_, context_, batch_, smaller(row, last_row), smaller(position, last_position),
+    return Kernel::prepare(args_, context_, place_.batch, smaller(row, last_row), smaller(position, last_position),
                            row <= last_row && position <= last_position);
   }
 
@@ -154,9 +162,9 @@ class HopperEpilogue {
     stage(valueOf, [&](uint32 row, uint32 group) { return buffer + row * 128 + (group ^ (row % 8)) * 16; });
     fenceAsyncProxy();
     __syncwarp();
-    const int map = kFirstOutputMap + output;
+    const int map = kFirstOutputMap + output * Kernel::kRowClasses;
     if (leads)
-      tmaStore(args_.maps[map], columnOf(chunk), rowOf(chunk), Kernel::batchCoordinates(args_, batch_).items[map],
+      tmaStore(args_.maps[map + place_.row_class], columnOf(chunk), rowOf(chunk), Kernel::batchCoordinates(args_, place_.batch).items[map],
                buffer);
   }
 
@@ -173,8 +181,8 @@ class HopperEpilogue {
     const int columns = int(args_.columns) - columnOf(chunk);
     BRAZE_UNROLL
     for (int row = threadNumber() % 32 / 8, round = 0; round < 4; ++round, row += 4) {
-      if (rowOf(chunk) + row >= int(args_.rows)) continue;
-      bits16* to = Kernel::rowStart(output, args_, batch_, rowOf(chunk) + row) + columnOf(chunk);
+      if (outputRow(rowOf(chunk) + row) >= int(args_.rows)) continue;
+      bits16* to = Kernel::rowStart(output, args_, place_.batch, outputRow(rowOf(chunk) + row)) + columnOf(chunk);
       const bits16* from = reinterpret_cast<const bits16*>(staging_.memory) + row * kPitch;
       if (columns < 64) {
         BRAZE_ROLLED
@@ -192,9 +200,7 @@ class HopperEpilogue {
   const typename Kernel::Arguments& args_;
   Context& context_;
   WarpStaging& staging_;
-  int batch_;
-  int row_;
-  int column_;
+    WarpPlace place_;
   Row* rows_;
 };
 

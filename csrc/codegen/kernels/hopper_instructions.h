@@ -50,6 +50,14 @@ BRAZE_INLINE void fenceAsyncProxy() { asm volatile("fence.proxy.async.shared::ct
 
 BRAZE_INLINE void prefetchMap(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
+// Brings the 16-byte chunks that some elements overlap into the L2 cache.
+template <typename T>
+BRAZE_INLINE void prefetchRun(const T* first, int count) {
+  const uint64 start = reinterpret_cast<uint64>(first);
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start / 16 * 16),
+               "r"(uint32(start % 16 + count * sizeof(T) + 15) / 16 * 16));
+}
+
 // With more than one block, the box lands in each and signals each one's barrier.
 template <int kBlocks>
 BRAZE_INLINE void tmaLoad(uint32 to, const TensorMap& map, int inner, int outer, int batch, uint32 barrier) {
@@ -66,6 +74,11 @@ BRAZE_INLINE void tmaLoad(uint32 to, const TensorMap& map, int inner, int outer,
         "l"(&map), "r"(inner), "r"(outer), "r"(batch), "r"(barrier), "h"(bits16((1 << kBlocks) - 1))
         : "memory");
   }
+}
+
+// Only into the L2 cache, which a later write keeps up to date.
+BRAZE_INLINE void tmaPrefetch(const TensorMap& map, int inner, int outer, int batch) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(inner), "r"(outer), "r"(batch));
 }
 
 BRAZE_INLINE void tmaStore(const TensorMap& map, int inner, int outer, int batch, uint32 from) {

@@ -6,31 +6,31 @@
 
 namespace braze::math {
 
-// Starts the copies of the boxes that this block loads in one step of a tile.
-template <int kColumns, typename Kernel, typename Tile>
-BRAZE_INLINE void loadStep(const typename Kernel::Arguments& args, const HopperRing<Kernel>& ring, const Tile& tile,
-                           int step, int rank) {
+// Calls copy(Operand<the blocks that share it>, its offset in a stage, its map and its three coordinates) for each box
+// that this block loads in one step of a tile.
+template <int kColumns, typename Kernel, typename Tile, typename Copy>
+BRAZE_INLINE void forEachBox(const typename Kernel::Arguments& args, const Tile& tile, int step, int rank, Copy copy) {
   constexpr int kRowBoxes = HopperRing<Kernel>::kRowBoxes;
   constexpr int kLines = Kernel::kBoxLines;
   constexpr int kColumnBoxes = kColumns / kLines;
   const auto batches = Kernel::batchCoordinates(args, tile.batch);
-  const int k = 64 * (tile.first_step + step);
-  barrierExpect(ring.full(), ring.kRowBytes + kColumns * Kernel::kColumnOperands * 128);
+  int k = 64 * (tile.first_step + step);
   BRAZE_UNROLL
   for (int box = 0; box < Kernel::kRowOperands * kRowBoxes; ++box) {
-    const int map = box / kRowBoxes;
+    const int map = box / kRowBoxes * Kernel::kRowClasses;
     const int row = tile.row + 64 * (box % kRowBoxes);
-    tmaLoad<1>(ring.rows() + box * kBoxBytes, args.maps[map], Kernel::kRowsAlongK ? k : row,
-               Kernel::kRowsAlongK ? row : k, batches.items[map], ring.full());
+    copy(Operand<1>{}, box * kBoxBytes, args.maps[map + tile.row_class], Kernel::kRowsAlongK ? k : row,
+         Kernel::kRowsAlongK ? row : k, batches.items[map]);
   }
+  k -= tile.skew;
   BRAZE_UNROLL
   for (int box = 0; box < Kernel::kColumnOperands * kColumnBoxes; ++box) {
     if (Kernel::kMulticast > 1 && box % Kernel::kMulticast != rank) continue;
-    const int map = Kernel::kRowOperands + box / kColumnBoxes;
+    const int map = Kernel::kRowOperands * Kernel::kRowClasses + box / kColumnBoxes;
     const int line = box % kColumnBoxes * kLines;
-    tmaLoad<Kernel::kMulticast>(
-        ring.columns() + box * kLines * 128, args.maps[map], Kernel::kColumnsAlongK ? k : tile.column + line / 64 * 64,
-        Kernel::kColumnsAlongK ? tile.column + line : k + line % 64, batches.items[map], ring.full());
+    copy(Operand<Kernel::kMulticast>{}, HopperRing<Kernel>::kRowBytes + box * kLines * 128, args.maps[map],
+         Kernel::kColumnsAlongK ? k : tile.column + line / 64 * 64,
+         Kernel::kColumnsAlongK ? tile.column + line : k + line % 64, batches.items[map]);
   }
 }
 
@@ -40,16 +40,38 @@ template <typename Kernel>
 BRAZE_INLINE void produce(const typename Kernel::Arguments& args, const HopperTiles<Kernel>& tiles,
                           HopperRing<Kernel> ring, uint32 warp) {
   static_assert(Kernel::kStages >= 4);
-  awaitPreviousKernel();
+  // The memory would be idle from one kernel's last load to the next one's first. Where both fit a multiprocessor, the
+  // first admits the second only near its end, and that prefetches its first steps.
+  constexpr bool kOverlaps = Kernel::kResidentBlocks > 1;
+  if constexpr (kOverlaps) {
+    tiles.forEachTile([&](const auto& tile, auto columns) {
+      if (int(warp) >= tile.steps) return;
+      forEachBox<columns.kNumber, Kernel>(args, tile, warp, tiles.rank(), [](auto /*blocks*/, int /*offset*/, const TensorMap& map, auto... place) { tmaPrefetch(map, place...); });
+    });
+  }
+  awaitPreviousKernel(!kOverlaps);
   uint32 turn = 0 - warp;
   tiles.forEachTile([&](const auto& tile, auto columns) {
     BRAZE_ROLLED
     for (int step = 0; step < tile.steps; ++step, ring.next()) {
       if (turn++ % 4 != 0) continue;
       barrierWait(ring.empty(), ring.parity ^ 1);
-      loadStep<columns.kNumber>(args, ring, tile, step, tiles.rank());
+      barrierExpect(ring.full(), ring.kRowBytes + columns.kNumber * Kernel::kColumnOperands * 128);
+      forEachBox<columns.kNumber, Kernel>(args, tile, step, tiles.rank(),
+                                          [&](auto blocks, int offset, const TensorMap& map, auto... place) {
+                                            tmaLoad<blocks.kNumber>(ring.rows() + offset, map, place..., ring.full());
+                                          });
+    }
+    // The epilogue reads in small pieces, of which too few are on their way at once to hide the memory's latency.
+    if constexpr (Kernel::kPrefetches) {
+      const int count = smaller(columns.kNumber, int(args.columns) - tile.column);
+      BRAZE_ROLLED
+      for (int row = tile.row + warp; row < smaller(tile.row + Kernel::kTileRows, int(args.rows)) && count > 0;
+           row += 4)
+        Kernel::prefetch(args, tile.batch, row, tile.column, count);
     }
   });
+  if (kOverlaps) admitNextKernel();
 }
 
 template <typename Kernel>
@@ -71,8 +93,7 @@ class HopperConsumer {
 
   BRAZE_INLINE void run(const HopperTiles<Kernel>& tiles) {
     const int consumer = warp_ / 4;
-    // With a split K a cluster has one tile, which leaves a second ping-pong consumer nothing to do.
-    if (Kernel::kPingPong && Kernel::kSplitK > 1 && consumer == 1) return syncCluster();
+
     if (kTakesTurns && consumer == 1) namedArrive(kTurnBarrier, 256);
 
     tiles.forEachTile([&](const auto& tile, auto columns) {
@@ -80,8 +101,9 @@ class HopperConsumer {
         ring_.skip(tile.steps);
       } else {
         if (kTakesTurns) namedSync(kTurnBarrier + consumer, 256);
-        auto epilogue =
-            epilogueOf<columns.kNumber>(tile.batch, tile.row + 64 * firstSlab() + 16 * (warp_ % 4), tile.column);
+        auto epilogue = epilogueOf<columns.kNumber>(
+            {tile.batch, tile.row + 64 * firstSlab() + 16 * (warp_ % 4), tile.column, tile.row_class});
+        if (tile.skew > 0) clearEarlyValues(tile.skew);
         typename decltype(epilogue)::Sums sums;
         // Otherwise the assembler keeps the last tile's sums alive beside what the passes replace them with.
         BRAZE_UNROLL
@@ -99,23 +121,38 @@ class HopperConsumer {
  private:
   // A slab is 64 rows: what one wgmma covers. Several operands on the column side share one wide wgmma.
   static constexpr int kSlabs = Kernel::kTileRows / (64 * kConsumersPerTile);
-  static constexpr bool kTakesTurns = Kernel::kPingPong && Kernel::kSplitK == 1;
+  static constexpr bool kTakesTurns = Kernel::kPingPong && Kernel::kConsumers == 2;
   // Named barriers. Each consumer has its own turn barrier.
   static constexpr int kTurnBarrier = 1;
   static constexpr int kJoinBarrier = 3;
+  static constexpr int kClearBarrier = 4;
 
   BRAZE_INLINE int firstSlab() const { return Kernel::kPingPong ? 0 : warp_ / 4 * kSlabs; }
 
   template <int kColumns>
-  BRAZE_INLINE auto epilogueOf(int batch, int row, int column) {
+  BRAZE_INLINE auto epilogueOf(const WarpPlace& place) {
     if constexpr (Kernel::kRowPasses > 0) {
-      return HopperRowEpilogue<Kernel, kColumns>(args_, context_, staging_, batch, row, column);
+      return HopperRowEpilogue<Kernel, kColumns>(args_, context_, staging_, place);
     } else {
-      return HopperEpilogue<Kernel, kSlabs, kColumns>(args_, context_, staging_, batch, row, column);
+      return HopperEpilogue<Kernel, kSlabs, kColumns>(args_, context_, staging_, place);
     }
   }
 
   BRAZE_INLINE void releasePrevious() const { releaseBuffer<Kernel::kMulticast>(previous_empty_); }
+
+  // A skewed row starts with values of the one before it. They meet zeros, but 0 * inf must not leak in.
+  BRAZE_INLINE void clearEarlyValues(int skew) const {
+    const uint32 thread = threadNumber() % 128;
+    barrierWait(ring_.full(), ring_.parity);
+    BRAZE_UNROLL
+    for (uint32 row = thread; row < 64 * kSlabs; row += 128) {
+      uint8* line = context_.shared + (ring_.rows() - ring_.start) + firstSlab() * kBoxBytes + row * 128;
+      BRAZE_ROLLED
+      for (int i = 0; i < skew; ++i) reinterpret_cast<bits16*>(line + row % 8 * 16)[i] = 0;
+    }
+    fenceAsyncProxy();
+    namedSync(kClearBarrier + warp_ / 4, 128);
+  }
 
   // Leaves the last step running.
   template <typename Sums>
@@ -214,15 +251,16 @@ BRAZE_INLINE void hopperMatmul(const typename Kernel::Arguments& args, Context& 
     if (thread < kExchangeBarriers) barrierInit(ring.start + Kernel::kExchangeStart + 8 * thread, Kernel::kRowBlocks);
   }
   constexpr bool kCrowded = HopperConsumer<Kernel>::kSums > 128;
+  constexpr bool kShares = Kernel::kConsumers * Kernel::kResidentBlocks > 1;
   const int warp = startBlock<Kernel::kMulticast * Kernel::kRowBlocks>(args.maps);
   if (warp < 4) {
-    shrinkRegisters<kCrowded ? 24 : 40>();
+    if constexpr (kShares) shrinkRegisters<kCrowded ? 24 : 40>();
     if (thread % 32 == 0) produce(args, tiles, ring, warp);
     __syncwarp();
     if constexpr (Kernel::kSplitK > 1) syncCluster();
   } else {
-    growRegisters<kCrowded ? 240 : 232>();
-    awaitPreviousKernel();
+    if constexpr (kShares) growRegisters<Kernel::kConsumers == 1 ? 216 : kCrowded ? 240 : 232>();
+    awaitPreviousKernel(false);
     HopperConsumer<Kernel>(args, context, ring, warp - 4, tiles.rank()).run(tiles);
   }
   endBlock<HopperTiles<Kernel>::kCluster * Kernel::kRowBlocks>();

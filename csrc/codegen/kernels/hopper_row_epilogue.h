@@ -37,8 +37,8 @@ class HopperRowEpilogue {
   static constexpr int kAhead = First::kAhead;
 
   BRAZE_INLINE HopperRowEpilogue(const typename Kernel::Arguments& args, Context& context, WarpStaging& staging,
-                                 int batch, int row, int column)
-      : args_(args), context_(context), staging_(staging), batch_(batch), row_(row), column_(column) {
+                                 const WarpPlace& place)
+      : args_(args), context_(context), staging_(staging), place_(place) {
     rows_[0].states = rows_[1].states = Kernel::start();
   }
 
@@ -55,11 +55,11 @@ class HopperRowEpilogue {
       gather<pass.kNumber>();
       BRAZE_UNROLL
       for (int half = 0; half < 2; ++half) {
-        const int row = row_ + threadNumber() % 32 / 4 + 8 * half;
-        Kernel::settle(pass, args_, context_, batch_, smaller(row, int(args_.rows) - 1), rows_[half]);
+        const int row = place_.row + threadNumber() % 32 / 4 + 8 * half;
+        Kernel::settle(pass, args_, context_, place_.batch, smaller(row, int(args_.rows) - 1), rows_[half]);
       }
       // Each pass computes its addresses anew, as there are no registers to keep them in.
-      asm volatile("" : "+r"(column_));
+      asm volatile("" : "+r"(place_.column));
     });
     passOf<Kernel>().run(sums);
   }
@@ -67,7 +67,7 @@ class HopperRowEpilogue {
  private:
   template <typename Pass>
   BRAZE_INLINE Epilogue<Pass> passOf() {
-    return {args_, context_, staging_, batch_, row_, column_, rows_};
+    return {args_, context_, staging_, place_, rows_};
   }
 
   // Replaces each state of one pass by merge(reducer, state, the number of its row).
@@ -120,9 +120,7 @@ class HopperRowEpilogue {
   const typename Kernel::Arguments& args_;
   Context& context_;
   WarpStaging& staging_;
-  int batch_;
-  int row_;
-  int column_;
+    WarpPlace place_;
   Row rows_[2];
 };
 

@@ -82,8 +82,7 @@ class StreamingConsumer {
       }
       fold.writeRows();
       if constexpr (Kernel::kOuter) {
-        HopperEpilogue<Kernel, 1, Kernel::kTileColumns, typename Fold::Row>(args_, context_, staging_, tile.batch, row,
-                                                                            tile.column, fold.rows)
+        HopperEpilogue<Kernel, 1, Kernel::kTileColumns, typename Fold::Row>(args_, context_, staging_, {tile.batch, row, tile.column}, fold.rows)
             .run(sums);
       }
     });

@@ -12,73 +12,13 @@ constexpr int64_t kAmxRows = 32;
 // The load that an operand is, if it is in memory, contiguous along `along` and evenly spaced along K.
 const Use* plainLoadOf(const MatmulKernel& kernel, int operand, const std::vector<int>& along) {
   const IterationSpace& space = kernel.space;
-  const Use* use = &space.uses[operand];
-  while (use->kind == Use::Kind::Compute && use->tensor->definition()->isView())
-    use = &space.uses[use->operands.back().use];
+  const Use* use = &space.uses[space.beneathViews(operand)];
   const bool plain =
       use->kind == Use::Kind::Load && use->tensor->dtype() == computeType(kernel.operand_type) &&
       use->conditions.empty() && along.size() == 1 && kernel.k_variables.size() == 1 &&
       use->offset.coefficientOf(along[0]) == 1 &&
       allOf(use->offset.terms, [&](const Index::Term& term) { return term.atom < std::ssize(space.extents); });
   return plain ? use : nullptr;
-}
-
-// Returns the address of an element, or null if the tensor is not worth a prefetch.
-void returnAddress(MatmulLowering& lowering, TensorView* tensor, const Index& offset, bool written,
-                   const Point& point) {
-  KernelBuilder& builder = lowering.builder;
-  if (tensor == nullptr || (lowering.space.indices.variablesOf(offset) & kIndirect) != 0) {
-    builder.addReturn("static_cast<const char*>(nullptr)");
-  } else {
-    const kir::Value place = lowering.emitter.indices().valueOf(lowering.emitter.at(offset, point));
-    builder.addReturn(format("{} + {}", builder.pointerTo(tensor, written), place));
-  }
-  builder.closeTo(0);
-}
-
-// For each operand, a function that gives a vector with whatever is computed before the matmul, and one that says where
-// the largest of its loads reads.
-void addLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side, bool along_k,
-                int64_t lanes) {
-  const IterationSpace& space = lowering.space;
-  Emitter& emitter = lowering.emitter;
-  lowering.constant(format("k{}sAlongK", name), along_k ? 1 : 0);
-  for (size_t operand = 0; operand < side.operands.size(); ++operand) {
-    const int use = side.operands[operand].use;
-    const Point point = lowering.openLoader(name, side, operand, along_k, lanes);
-    const kir::Value value = lowering.kernel.operand_type == DataType::BFloat16
-                                 ? emitter.convert(emitter.rawValueOf(use, point), DataType::BFloat16)
-                                 : emitter.valueOf(use, point);
-    lowering.builder.addReturn(lowering.paddedWithZeros(value, point, lanes).text);
-    lowering.builder.closeTo(0);
-
-    Use largest{};
-    for (const int load : space.directLoadsOf({use})) {
-      const TensorView* tensor = space.uses[load].tensor;
-      if (space.uses[load].variables != 0 && (largest.tensor == nullptr || tensor->bytes() > largest.tensor->bytes()))
-        largest = space.uses[load];
-    }
-    lowering.builder.openFunction(
-        "addressOf" + name,
-        format("Operand<{}>, const Arguments& args, Index batch, Index position, Index k", operand));
-    returnAddress(lowering, largest.tensor, largest.offset, false,
-                  lowering.pointAt({{lowering.kernel.batch_variables, "batch"},
-                                    {side.variables, "position"},
-                                    {lowering.kernel.k_variables, "k"}}));
-  }
-}
-
-void addEpilogue(MatmulLowering& lowering, int64_t lanes) {
-  const std::vector<Store>& stores = lowering.space.stores;
-  lowering.builder.openFunction("finish",
-                                "const Arguments& args, Context& context, Index batch, Index row, Index vector, " +
-                                    lowering.productParameters(lanes));
-  const Point point = lowering.outputPoint(lanes);
-  for (const Store& output : stores) lowering.store(output, point);
-  lowering.builder.closeTo(0);
-
-  lowering.builder.openFunction("addressOfOutput", "const Arguments& args, Index batch, Index row, Index vector");
-  returnAddress(lowering, stores[0].tensor, stores[0].offset, true, lowering.outputPoint(1));
 }
 
 // Says which operands the register tile reads where they are.
@@ -124,6 +64,38 @@ int64_t layOutScratch(MatmulLowering& lowering, const CpuMatmulParams& params, i
 
 }  // namespace
 
+// For each operand, a function that gives a vector with whatever is computed before the matmul, and one that says where
+// the largest of its loads reads.
+void addCpuLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side, bool along_k,
+                   int64_t lanes) {
+  Emitter& emitter = lowering.emitter;
+  lowering.constant(format("k{}sAlongK", name), along_k ? 1 : 0);
+  for (size_t operand = 0; operand < side.operands.size(); ++operand) {
+    const int use = side.operands[operand].use;
+    const Point point = lowering.openLoader(name, side, operand, along_k, lanes);
+    const kir::Value value = lowering.kernel.operand_type == DataType::BFloat16
+                                 ? emitter.convert(emitter.rawValueOf(use, point), DataType::BFloat16)
+                                 : emitter.valueOf(use, point);
+    lowering.builder.addReturn(lowering.paddedWithZeros(value, point, lanes).text);
+    lowering.builder.closeTo(0);
+
+    lowering.addAddress(name, side, operand);
+  }
+}
+
+void addCpuEpilogue(MatmulLowering& lowering, int64_t lanes) {
+  const std::vector<Store>& stores = lowering.stores;
+  lowering.builder.openFunction("finish",
+                                "const Arguments& args, Context& context, Index batch, Index row, Index vector, " +
+                                    lowering.productParameters(lanes));
+  const Point point = lowering.outputPoint(lanes);
+  for (const Store& output : stores) lowering.store(output, point);
+  lowering.builder.closeTo(0);
+
+  lowering.builder.openFunction("addressOfOutput", "const Arguments& args, Index batch, Index row, Index vector");
+  lowering.returnAddress(stores[0].tensor, stores[0].offset, true, lowering.outputPoint(1));
+}
+
 kir::Kernel lowerMatmul(const MatmulKernel& kernel, const CpuMatmulParams& params, Device device,
                         const DeviceInfo& info) {
   MatmulLowering lowering(kernel, device, info, "cpuMatmul");
@@ -144,9 +116,9 @@ kir::Kernel lowerMatmul(const MatmulKernel& kernel, const CpuMatmulParams& param
   chooseInPlace(lowering, params);
 
   const int64_t scratch_bytes = layOutScratch(lowering, params, part_k);
-  addLoaders(lowering, "Row", kernel.rows, params.few_rows || kernel.rows.operands[0].k_major, params.lanes);
-  addLoaders(lowering, "Column", kernel.columns, kernel.columns.operands[0].k_major, params.lanes);
-  addEpilogue(lowering, params.lanes);
+  addCpuLoaders(lowering, "Row", kernel.rows, params.few_rows || kernel.rows.operands[0].k_major, params.lanes);
+  addCpuLoaders(lowering, "Column", kernel.columns, kernel.columns.operands[0].k_major, params.lanes);
+  addCpuEpilogue(lowering, params.lanes);
   lowering.builder.kernel().launch = {space.extentOf(kernel.batch_variables) * row_tiles * column_tiles, 1, 1,
                                       scratch_bytes};
   return std::move(lowering.builder.kernel());

@@ -1,7 +1,6 @@
 #include "braze/lower/matmul/hopper.h"
 
 #include <numeric>
-
 #include "braze/analysis/operand_matrix.h"
 #include "braze/base/containers.h"
 
@@ -20,6 +19,24 @@ void HopperLowering::addTensorMap(kir::TensorMapArgument map, Index batch_offset
   batch_coordinates_.push_back(std::move(batch_offset));
 }
 
+// A map for each class of rows, which starts at the 16-byte boundary before its first.
+void HopperLowering::addRowMaps(const kir::TensorMapArgument& map, const Index& batch_offset) {
+  for (int64_t row = 0; row < row_classes_; ++row) {
+    kir::TensorMapArgument own = map;
+    own.offset += row * map.shape.strides[0];
+    const int64_t skew = (map.tensor->storage.misalignment / TensorMapShape::kElementBytes + own.offset) % 8;
+    if (row == 0 && row_classes_ > 1 && !map.written) {
+      size("first_skew", skew);
+      size("skew_step", map.shape.strides[0] % 8);
+    }
+    own.offset -= skew;
+    own.shape.sizes[0] += skew;
+    own.shape.sizes[1] = ceilDiv(map.shape.sizes[1] - row, row_classes_);
+    own.shape.strides[0] *= row_classes_;
+    addTensorMap(own, batch_offset);
+  }
+}
+
 void HopperLowering::addOperandMaps(const MatmulKernel::Side& side, int64_t positions, int64_t depth) {
   const int64_t free = space.extentOf(side.variables);
   const int64_t k = space.extentOf(summedOf(side));
@@ -28,7 +45,11 @@ void HopperLowering::addOperandMaps(const MatmulKernel::Side& side, int64_t posi
         operandMatrixOf(space, operand.use, side.variables, summedOf(side)).value();
     const TensorMapShape shape{
         {k_major ? k : free, k_major ? free : k}, {pitch}, static_cast<int>(k_major ? positions : depth)};
-    addTensorMap({base, start, shape, false}, batch_offset);
+    if (&side == &kernel.rows) {
+      addRowMaps({base, start, shape, false}, batch_offset);
+    } else {
+      addTensorMap({base, start, shape, false}, batch_offset);
+    }
   }
 }
 
@@ -60,7 +81,7 @@ void HopperLowering::addOutputMap(const Store& output) {
   const TensorMapShape shape{{space.extentOf(kernel.columns.variables), space.extentOf(kernel.rows.variables)},
                              {pitchForTma(output).value()},
                              16};
-  addTensorMap({output.tensor, 0, shape, true}, batchOffsetOf(output));
+  addRowMaps({output.tensor, 0, shape, true}, batchOffsetOf(output));
 }
 
 void HopperLowering::addRowStart(const Store& output, size_t number) {
@@ -103,12 +124,13 @@ void HopperLowering::addEpilogue(const std::vector<Store>& staged, const std::ve
   builder.closeTo(0);
 }
 
-void HopperLowering::addOutputs(int64_t tile_columns) {
+void HopperLowering::addOutputs(int64_t tile_columns, bool may_stage) {
   std::vector<Store> staged;
   std::vector<Store> direct;
-  for (const Store& output : stores) (tile_columns >= 64 && hasRows(output) ? staged : direct).push_back(output);
+  for (const Store& output : stores) (may_stage && hasRows(output) ? staged : direct).push_back(output);
   const bool by_tma = allOf(staged, [&](const Store& output) { return pitchForTma(output).has_value(); });
   for (size_t i = 0; i < staged.size(); ++i) by_tma ? addOutputMap(staged[i]) : addRowStart(staged[i], i);
+  constant("kRowClasses", row_classes_);
   constant("kStagedOutputs", std::ssize(staged));
   constant("kStoresByTma", by_tma ? 1 : 0);
   addEpilogue(staged, direct);
@@ -119,18 +141,39 @@ void HopperLowering::addOutputs(int64_t tile_columns) {
   constant("kWholeTiles", has_addresses && space.extentOf(kernel.columns.variables) % tile_columns == 0 ? 1 : 0);
 }
 
+// For the epilogue's loads that are as large as its outputs and run along their rows.
+void HopperLowering::addPrefetch() {
+  const std::vector<Use> loads = filter(space.uses, [&](const Use& use) {
+    return  row_classes_ == 1 && use.kind == Use::Kind::Load &&
+           (use.variables & space.stages[0].reduced) == 0 && use.conditions.empty() &&
+           space.indices.variablesOf(use.offset) == outputVariables() && !kernel.rows.variables.empty() &&
+           space.mergedStrideOf(use.offset, kernel.columns.variables) == 1;
+  });
+  constant("kPrefetches", loads.empty() ? 0 : 1);
+  builder.openFunction("prefetch", "const Arguments& args, Index batch, Index row, Index column, int count");
+  const Point point = pointAt(
+      {{kernel.batch_variables, "batch"}, {kernel.rows.variables, "row"}, {kernel.columns.variables, "column"}});
+  for (const Use& load : loads) {
+    const kir::Value offset = emitter.indices().valueOf(emitter.at(load.offset, point));
+    builder.run(format("prefetchRun({} + {}, count)", builder.pointerTo(load.tensor, false), offset));
+  }
+  builder.closeTo(0);
+}
+
 kir::Kernel HopperLowering::finishMatmul(const HopperParams& params, int row_passes, int64_t row_blocks) {
-  constexpr int kThreads = 384;
-  builder.kernel().launch = {params.blocks, kThreads, static_cast<int>(params.multicast * params.split_k * row_blocks),
-                             params.shared_bytes};
-  builder.kernel().resident_blocks = 1;
+  row_classes_ = params.skewed ? 8 : 1;
+
+  builder.kernel().launch = {params.blocks, static_cast<int>(128 * (1 + params.consumers)),
+                             static_cast<int>(params.multicast * params.split_k * row_blocks), params.shared_bytes};
+  builder.kernel().resident_blocks = static_cast<int>(params.resident_blocks);
   // Blocks that share their columns each load half of the boxes, or half of each where their number is odd.
   const int64_t boxes = ceilDiv(params.tile_columns, 64) * std::ssize(kernel.columns.operands);
   const int64_t box_lines = std::min<int64_t>(params.tile_columns, boxes % params.multicast == 0 ? 64 : 32);
   addOperandMaps(kernel.rows, 64, 64);
   addOperandMaps(kernel.columns, box_lines, box_lines);
-  addOutputs(params.tile_columns);
+  addOutputs(params.tile_columns, params.tile_columns >= 64);
   addBatchCoordinates();
+  addPrefetch();
 
   constant("kHalf", kernel.operand_type == DataType::Half ? 1 : 0);
   constant("kRowsAlongK", kernel.rows.operands[0].k_major ? 1 : 0);
@@ -144,6 +187,8 @@ kir::Kernel HopperLowering::finishMatmul(const HopperParams& params, int row_pas
   constant("kSplitK", params.split_k);
   constant("kPartsInMemory", kernel.params.parts > 1 ? 1 : 0);
   constant("kStages", params.stages);
+  constant("kConsumers", params.consumers);
+  constant("kResidentBlocks", params.resident_blocks);
   constant("kRowPasses", row_passes);
   constant("kRowBlocks", row_blocks);
   return std::move(builder.kernel());

@@ -12,7 +12,7 @@ class HopperLowering : public MatmulLowering {
   // Maps are numbered in the order in which they are added. A box has this many lines, of positions or of K.
   void addOperandMaps(const MatmulKernel::Side& side, int64_t positions, int64_t depth);
   // Adds the outputs' maps, and the epilogue.
-  void addOutputs(int64_t tile_columns);
+  void addOutputs(int64_t tile_columns, bool may_stage);
   // Comes after the last map.
   void addBatchCoordinates();
   // Does all that for hopperMatmul().
@@ -23,14 +23,18 @@ class HopperLowering : public MatmulLowering {
 
  private:
   void addTensorMap(kir::TensorMapArgument map, Index batch_offset);
+    void addRowMaps(const kir::TensorMapArgument& map, const Index& batch_offset);
   bool hasRows(const Store& output) const;
   Index batchOffsetOf(const Store& output) const;
   std::optional<int64_t> pitchForTma(const Store& output) const;
   void addOutputMap(const Store& output);
   void addRowStart(const Store& output, size_t number);
 
+  void addPrefetch();
   void addEpilogue(const std::vector<Store>& staged, const std::vector<Store>& direct);
 
+    // 8 if the rows are read in place despite a misaligned pitch.
+  int64_t row_classes_ = 1;
   // For each tensor map, its coordinate along the third axis.
   std::vector<Index> batch_coordinates_;
 };

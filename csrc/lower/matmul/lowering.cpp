@@ -71,6 +71,29 @@ Point MatmulLowering::openLoader(const std::string& name, const MatmulKernel::Si
                   {summedOf(side), "k", along_k ? lanes : 1}});
 }
 
+void MatmulLowering::addAddress(const std::string& name, const MatmulKernel::Side& side, size_t operand) {
+  Use largest{};
+  for (const int load : space.directLoadsOf({side.operands[operand].use})) {
+    const TensorView* tensor = space.uses[load].tensor;
+    if (space.uses[load].variables != 0 && (largest.tensor == nullptr || tensor->bytes() > largest.tensor->bytes()))
+      largest = space.uses[load];
+  }
+  builder.openFunction("addressOf" + name,
+                       format("Operand<{}>, const Arguments& args, Index batch, Index position, Index k", operand));
+  returnAddress(largest.tensor, largest.offset, false,
+                pointAt({{kernel.batch_variables, "batch"}, {side.variables, "position"}, {summedOf(side), "k"}}));
+}
+
+void MatmulLowering::returnAddress(TensorView* tensor, const Index& offset, bool written, const Point& point) {
+  if (tensor == nullptr || (space.indices.variablesOf(offset) & kIndirect) != 0) {
+    builder.addReturn("static_cast<const char*>(nullptr)");
+  } else {
+    const Value place = emitter.indices().valueOf(emitter.at(offset, point));
+    builder.addReturn(format("{} + {}", builder.pointerTo(tensor, written), place));
+  }
+  builder.closeTo(0);
+}
+
 MatmulLowering::Epilogue MatmulLowering::openPair(std::string name, std::string_view tag,
                                                   const std::vector<int>& roots) {
   builder.openFunction(

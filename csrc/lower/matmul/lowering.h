@@ -31,6 +31,11 @@ class MatmulLowering {
   Point openLoader(const std::string& name, const MatmulKernel::Side& side, size_t operand, bool along_k,
                    int64_t lanes);
 
+  // Adds the function that says where the largest of an operand's loads reads, for prefetching.
+  void addAddress(const std::string& name, const MatmulKernel::Side& side, size_t operand);
+  // Ends a function with the address of an element, or with null if the tensor is not worth a prefetch.
+  void returnAddress(TensorView* tensor, const Index& offset, bool written, const Point& point);
+
   struct Epilogue {
     Point point;
     std::vector<int> loads;
@@ -71,6 +76,10 @@ class MatmulLowering {
 // For an operand that cp.async can copy, a function that gives a vector's address. For any other, one that starts a
 // vector's loads and returns the rest of the work, with whatever is computed before the matmul.
 void addTiledLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side);
+
+void addCpuLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side, bool along_k,
+                   int64_t lanes);
+void addCpuEpilogue(MatmulLowering& lowering, int64_t lanes);
 
 // Each is in the file of its main loop's name.
 kir::Kernel lowerMatmul(const MatmulKernel& kernel, const CpuMatmulParams& params, Device device,

@@ -52,6 +52,8 @@ class FoldLowering {
 
 // Each is in the file of its main loop's name.
 
+kir::Kernel lowerStreaming(const StreamingKernel& kernel, const CpuStreamingParams& params, Device device,
+                           const DeviceInfo& info);
 kir::Kernel lowerStreaming(const StreamingKernel& kernel, const HopperStreamingParams& params, Device device,
                            const DeviceInfo& info);
 kir::Kernel lowerStreaming(const StreamingKernel& kernel, const RowEpilogueParams& params, Device device,

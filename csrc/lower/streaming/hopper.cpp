@@ -15,7 +15,7 @@ kir::Kernel lowerStreaming(const StreamingKernel& kernel, const HopperStreamingP
   const FoldLowering fold(kernel, lowering, 2);
   lowering.addOperandMaps(outer.rows, tile.tile_rows, tile.depth);
   lowering.addOperandMaps(outer.columns, tile.tile_columns / params.multicast, tile.chunk / params.multicast);
-  if (kernel.chain.outer) lowering.addOutputs(tile.tile_columns);
+  if (kernel.chain.outer) lowering.addOutputs(tile.tile_columns, params.stages_outputs);
   lowering.addOperandMaps(kernel.keys, tile.chunk / params.multicast, tile.depth / params.multicast);
   lowering.addBatchCoordinates();
 

@@ -44,34 +44,38 @@ namespace braze {
   X(shifting, 1.82)          /* Instructions for each element of a misaligned operand. */ \
   X(tiled_store, 20.2) \
   X(dots_launch, 1350) \
-  X(row_work, 1)             /* For each instruction of a normalisation in an epilogue. */ \
-  X(row_exchange, 600) \
-  X(stream_launch, 1800)     /* The rest are for chains. */ \
-  X(stream_rate, 2200)       /* Products. */ \
-  X(stream_narrowest, 40)    /* The columns that a narrower outer product costs. */ \
-  X(stream_fold_rate, 110)   /* Instructions. */ \
-  X(stream_special_rate, 15) \
-  X(stream_rescaling, 1.5)   /* Instructions for each sum and chunk. */ \
-  X(stream_unhidden, 0.3)    /* Of the shorter of products and fold. */ \
-  X(stream_unhidden_deep, 0.6) \
-  X(stream_chunk, 60) \
-  X(stream_softmax, 150) \
-  X(stream_latency, 300)     /* Of one consumer's chunk. */ \
-  X(stream_alone, 1.2)       /* How much slower its products and fold are by themselves. */ \
-  X(stream_l2_rate, 7270) \
-  X(stream_block_rate, 60)   /* Bytes that one multiprocessor can fetch. */ \
-  X(stream_lockstep, 0.1)    /* The share that blocks lose by sharing steps of deep rows. */ \
-  X(stream_tile, 500) \
-  X(stream_store_rate, 150)  /* Instructions. */ \
-  X(stream_filling, 800)     /* For a tile whose loads start only with it. */ \
-  X(stream_split, 539) \
-  X(stream_split_rate, 8) \
-  X(stream_mma_rate, 700)    /* These two are for the tiled loop. */ \
+  /* The rest are for chains. */ \
+  X(stream_row_work, 1.73)        /* For each instruction of a normalisation in a ping-pong epilogue. */ \
+  X(stream_row_work_shared, 2.1)  /* In a cooperative one. */ \
+  X(stream_row_exchange, 255) \
+  X(stream_launch, 2740) \
+  X(stream_edge, 2.54)            /* Instructions for each element of a chunk at an edge. */ \
+  X(stream_narrowest, 27.8)       /* The columns that a narrower outer product costs. */ \
+  X(stream_fold_rate, 153)        /* Instructions. */ \
+  X(stream_special_rate, 21.8) \
+  X(stream_rescaling, 3.4)        /* Instructions for each sum and chunk. */ \
+  X(stream_unhidden, 0.449)       /* Of the shorter of products and fold. */ \
+  X(stream_unhidden_deep, 1.25) \
+  X(stream_chunk, 129) \
+  X(stream_softmax, 54.7) \
+  X(stream_latency, 113)          /* Of one consumer's chunk. */ \
+  X(stream_alone, 0.285)          /* How much slower its products and fold are by themselves. */ \
+  X(stream_l2_rate, 5990) \
+  X(stream_block_rate, 101)       /* Bytes that one multiprocessor can fetch. */ \
+  X(stream_lockstep, 0.0364)      /* The share that blocks lose by sharing steps of deep rows. */ \
+  X(stream_tile, 1030) \
+  X(stream_store_rate, 195)       /* Instructions. */ \
+  X(stream_filling, 591)          /* For a tile whose loads start only with it. */ \
+  X(stream_split, 896) \
+  X(stream_split_rate, 3.94) \
+  X(stream_mma_rate, 500)         /* These two are for the tiled loop. */ \
   X(stream_issue_rate, 100)
 // clang-format on
 
 struct GpuModel {
   static constexpr double kCyclesPerMicrosecond = 1600;
+  // Of wgmma at the highest clock, which the fitted shares of unhidden work then make up for.
+  static constexpr double kProductsPerCycle = 2300;
 
 #define BRAZE_CONSTANT(name, value) double name = value;
   BRAZE_GPU_MODEL(BRAZE_CONSTANT)

@@ -9,11 +9,10 @@ namespace {
 
 constexpr int64_t kStepK = 64;
 constexpr int64_t kLineBytes = 2 * kStepK;
-// Two buffers of 16 x 64 values for each of the 8 consumer warps.
-constexpr int64_t kStagingBytes = int64_t{32} << 10;
+// Two buffers of 16 x 64 values for each of a consumer's 4 warps.
+constexpr int64_t kStagingBytes = int64_t{16} << 10;
+constexpr int64_t kShortBytes = int64_t{48} << 20;
 constexpr int64_t kBarrierBytes = 256;
-// At the highest clock, which the fitted share of unhidden loads then makes up for.
-constexpr double kProductsPerCycle = 2300;
 constexpr double kSharedBytesPerCycle = 144;
 
 class Candidate {
@@ -28,7 +27,8 @@ class Candidate {
         model_(model) {}
 
   int64_t tiles() const {
-    return sizes_.batches * roundUp(ceilDiv(rows_.extent, shape_.tile_rows), shape_.multicast) *
+    const int64_t classes = shape_.skewed ? 8 : 1;
+    return sizes_.batches * classes * roundUp(ceilDiv(rows_.extent, shape_.tile_rows * classes), shape_.multicast) *
            ceilDiv(columns_.extent, shape_.tile_columns);
   }
 
@@ -36,8 +36,14 @@ class Candidate {
     const int64_t slabs = shape_.tile_rows / (shape_.ping_pong ? 64 : 128) * rows_.operands;
     // With 192 registers of sums there is room for only a light epilogue.
     const bool light = sizes_.epilogue_bytes == 0 && sizes_.epilogue_work <= 16 && shape_.split_k == 1;
-    if (slabs > 3 || width() > 256 || slabs * width() > (light ? 384 : 256) || stages() < 4) return false;
+    if (slabs > 3 || width() > 256 || slabs * width() > (light ? 384 : 256) ||
+        stagesIn(device_.shared_memory_per_block, 2) < 4)
+      return false;
     if (shape_.tile_columns < 64 && (!columns_.k_major || columns_.operands > 1 || shape_.multicast > 1)) return false;
+    // The columns are read as much earlier as the rows, which only their outer coordinate allows.
+    if (shape_.skewed &&
+        (!rows_.may_skew || columns_.k_major || shape_.split_k > 1 || rows_.extent < 4 * shape_.tile_rows))
+      return false;
     if (shape_.multicast > 1) return rows_.extent > shape_.tile_rows;
     return shape_.split_k == 1 || (tiles() * shape_.split_k <= clusteredProcessors(device_, shape_.split_k) &&
                                    ceilDiv(sizes_.k, kStepK) >= 2 * shape_.split_k);
@@ -47,18 +53,24 @@ class Candidate {
     HopperParams params = shape_;
     const int64_t work = tiles() * params.split_k * parts;
     const int64_t slots = device_.processors / params.multicast * params.multicast;
-    params.stages = stages();
-    params.shared_bytes = params.stages * stageBytes() + fixedBytes();
+    params.consumers = params.ping_pong && work <= slots ? 1 : 2;
+    // The system keeps 1 KiB for each block.
+    const int64_t half = (device_.shared_memory_per_block - 1024) / 2;
+    // It takes deep rings to keep the memory busy, so only small tiles can spare half, and only a short kernel gains.
+    if (params.consumers == 1 && stagesIn(half, 1) >= 8 && sizes_.bytes() < kShortBytes) params.resident_blocks = 2;
+    params.stages = stagesIn(params.resident_blocks > 1 ? half : device_.shared_memory_per_block, params.consumers);
+    params.shared_bytes = params.stages * stageBytes() + fixedBytes(params.consumers);
     params.blocks = std::min(work, slots);
     params.half_tail = may_halve && params.tile_columns == 256 && work > slots && work < 16 * slots &&
                        work % slots > 0 && 2 * (work % slots) <= slots;
     // The copy engine reads only aligned rows. Two copies share a launch.
-    const int64_t copied = (rows_.aligned ? 0 : rows_.bytes) + (columns_.aligned ? 0 : columns_.bytes);
+    const bool pads[] = {!rows_.aligned && !params.skewed, !columns_.aligned};
+    const int64_t copied = (pads[0] ? rows_.bytes : 0) + (pads[1] ? columns_.bytes : 0);
     const double copying = copied > 0 ? model_.launch + 2 * real(copied) / model_.copy_rate : 0;
     return {swapped_,
             params,
             parts,
-            {!sizes_.sides[0].aligned, !sizes_.sides[1].aligned},
+            {pads[swapped_ ? 1 : 0], pads[swapped_ ? 0 : 1]},
             (copying + cyclesOf(params, parts)) / GpuModel::kCyclesPerMicrosecond};
   }
 
@@ -66,9 +78,11 @@ class Candidate {
   int64_t height() const { return shape_.tile_rows * rows_.operands; }
   int64_t width() const { return shape_.tile_columns * columns_.operands; }
   int64_t stageBytes() const { return (height() + width()) * kLineBytes; }
-  int64_t fixedBytes() const { return kBarrierBytes + (shape_.tile_columns >= 64 ? kStagingBytes : 0); }
-  int64_t stages() const {
-    return std::min<int64_t>(12, (device_.shared_memory_per_block - fixedBytes()) / stageBytes());
+  int64_t fixedBytes(int64_t consumers) const {
+    return kBarrierBytes + (shape_.tile_columns >= 64 ? consumers * kStagingBytes : 0);
+  }
+  int64_t stagesIn(int64_t bytes, int64_t consumers) const {
+    return std::min<int64_t>(12, (bytes - fixedBytes(consumers)) / stageBytes());
   }
 
   double stepCycles(const HopperParams& params) const {
@@ -78,7 +92,8 @@ class Candidate {
          {std::tuple{&rows_, params.tile_rows, int64_t{1}}, {&columns_, params.tile_columns, params.multicast}}) {
       const double lines = real(tile * side->operands) / real(sharers);
       const double inside = std::min(1.0, real(side->extent) / real(tile));
-      const double straddles = side->aligned && !side->on_cache_lines ? inside : 0;
+      const bool in_place = side->aligned || (side == &rows_ && params.skewed);
+      const double straddles = in_place && !side->on_cache_lines ? inside : 0;
       issuing += lines * (model_.line + straddles * model_.straddling_line + (1 - inside) * model_.outside_line);
       fetched += lines * kLineBytes * (inside + straddles * model_.straddling);
     }
@@ -86,9 +101,10 @@ class Candidate {
     const double shared =
         real(height() / 64 * (64 + width()) + (height() + width()) / 2) * kLineBytes / kSharedBytesPerCycle;
     const double multiplying =
-        std::max({real(height() * width() * kStepK) / kProductsPerCycle, shared, model_.least_step});
-    return model_.overlapped(multiplying, std::max({issuing, fetched * real(params.blocks) / model_.l2_rate,
-                                                    model_.latency / real(params.stages - 1)}));
+        std::max({real(height() * width() * kStepK) / GpuModel::kProductsPerCycle, shared, model_.least_step});
+    return model_.overlapped(multiplying,
+                             std::max({issuing, fetched * real(params.blocks) / model_.l2_rate,
+                                       model_.latency / real(stagesIn(device_.shared_memory_per_block, 2) - 1)}));
   }
 
   double epilogueCycles(int64_t parts) const {
@@ -138,6 +154,9 @@ std::vector<MatmulParams> listHopperCandidates(const MatmulSizes& sizes, const D
     for (const auto& [rows, ping_pong] : {std::pair{128, false}, {256, false}, {64, true}, {128, true}}) {
       for (const int64_t columns : {256, 192, 128, 64, 32, 16}) {
         for (const auto& [multicast, split_k] : {std::pair{1, 1}, {2, 1}, {1, 2}, {1, 3}, {1, 4}}) {
+          const Candidate skewed(sizes, swapped, {rows, columns, ping_pong, multicast, split_k, false, true}, device,
+                                 model);
+          if (sizes.rows(swapped).may_skew && skewed.isLegal()) candidates.push_back(skewed.complete(1));
           const Candidate candidate(sizes, swapped, {rows, columns, ping_pong, multicast, split_k}, device, model);
           if (!candidate.isLegal()) continue;
           const int64_t slots = split_k > 1 ? 0 : device.processors / multicast * multicast;

@@ -10,7 +10,7 @@ std::string toString(const MatmulParams& params) {
       Overloaded{[](const HopperParams& hopper) {
                    return format("wgmma {}x{} {}, {} stages, multicast {}, split-K {}{}", hopper.tile_rows,
                                  hopper.tile_columns, hopper.ping_pong ? "ping-pong" : "cooperative", hopper.stages,
-                                 hopper.multicast, hopper.split_k, hopper.half_tail ? ", half tail" : "");
+                                 hopper.multicast, hopper.split_k, hopper.half_tail ? ", half tail" : "") + (hopper.skewed ? ", skewed rows" : "");
                  },
                  [](const TiledParams& tiled) {
                    return format("tiled {}x{}x{}, {} stages{}", tiled.tile_rows, tiled.tile_columns, tiled.tile_k,

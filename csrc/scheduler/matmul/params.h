@@ -23,6 +23,12 @@ struct HopperParams {
   int64_t split_k = 1;
   // Whether the last wave's tiles are each cut in two.
   bool half_tail = false;
+    // Whether rows with a misaligned pitch are read in place.
+  bool skewed = false;
+  // Warpgroups. A block with only one tile has no second to take turns with.
+  int64_t consumers = 2;
+  // With 2, a block leaves half of its multiprocessor for the next kernel to start in.
+  int64_t resident_blocks = 1;
   int64_t stages = 4;
   int64_t shared_bytes = 0;
   int64_t blocks = 0;
@@ -92,6 +98,8 @@ struct MatmulSizes {
     bool k_major = true;
     // In memory, as a batch of matrices whose rows are aligned to 16 bytes.
     bool aligned = true;
+        // If not, whether it is such a batch along K, with only its rows misaligned.
+    bool may_skew = false;
     // Whether those rows even start on cache lines.
     bool on_cache_lines = true;
     // Instructions for each element, if it is computed.

@@ -43,7 +43,12 @@ MatmulSizes::Side sideOf(const Problem& problem, const MatmulAxes& axes, int ope
   if (side.prologue_work > 0) return side;
   for (const Stage& stage : space.stages) side.aligned &= isAligned(operandLayoutOf(*stage.pattern, axes, operand));
   side.on_cache_lines = false;
-  if (!side.aligned) return side;
+  if (!side.aligned) {
+    const std::optional<OperandLayout> layout = operandLayoutOf(*first.pattern, axes, operand);
+    side.may_skew = side.operands == 1 && layout && layout->k_major &&
+                    allOf(layout->batch_strides, [](int64_t stride) { return stride % 8 == 0; });
+    return side;
+  }
   const OperandLayout layout = operandLayoutOf(*first.pattern, axes, operand).value();
   side.k_major = layout.k_major;
   side.on_cache_lines = layout.pitch * side.element_bytes % 128 == 0;
@@ -55,17 +60,32 @@ std::vector<MatmulParams> candidatesFor(const MatmulSizes& sizes, const Problem&
   return listGpuCandidates(sizes, problem.device, !problem.target->options.has(DisableOption::Wgmma));
 }
 
-bool isFaster(const MatmulParams& a, const MatmulParams& b) { return a.estimated_microseconds < b.estimated_microseconds; }
+bool isFaster(const MatmulParams& a, const MatmulParams& b) {
+  return a.estimated_microseconds < b.estimated_microseconds;
+}
 
 // All that the candidates depend on. A new member of one of these structs stops this from compiling.
 std::vector<int64_t> keyOf(const MatmulSizes& sizes, const Problem& problem) {
   const auto& [sides, batches, k, dtype, along_m, output_aligned, output_bytes, work, epilogue_bytes, tf32] = sizes;
   const auto& [type, processors, capability, shared_bytes, vector_bytes, compiles] = problem.device;
-  std::vector<int64_t> key{batches, k, static_cast<int64_t>(dtype), along_m, output_aligned, output_bytes,
-                           std::bit_cast<int64_t>(work), epilogue_bytes, tf32, static_cast<int64_t>(type), processors,
-                           capability, shared_bytes, vector_bytes, problem.target->options.has(DisableOption::Wgmma)};
-  for (const auto& [extent, operands, k_major, aligned, on_lines, prologue, element_bytes, bytes] : sides)
-    key.insert(key.end(), {extent, operands, k_major, aligned, on_lines, std::bit_cast<int64_t>(prologue), element_bytes, bytes});
+  std::vector<int64_t> key{batches,
+                           k,
+                           static_cast<int64_t>(dtype),
+                           along_m,
+                           output_aligned,
+                           output_bytes,
+                           std::bit_cast<int64_t>(work),
+                           epilogue_bytes,
+                           tf32,
+                           static_cast<int64_t>(type),
+                           processors,
+                           capability,
+                           shared_bytes,
+                           vector_bytes,
+                           problem.target->options.has(DisableOption::Wgmma)};
+  for (const auto& [extent, operands, k_major, aligned, may_skew, on_lines, prologue, element_bytes, bytes] : sides)
+    key.insert(key.end(), {extent, operands, k_major, aligned, may_skew, on_lines, std::bit_cast<int64_t>(prologue),
+                           element_bytes, bytes});
   return key;
 }
 

@@ -38,9 +38,7 @@ void stageOperand(Expr& matmul, int operand, const OperandAxes& axes, bool align
   const Axes outer = concatenated(otherAxes(tensor->rank(), concatenated(free, k)), k_major ? free : k);
   Strides strides = denseStrides(tensor->shape(), concatenated(outer, inner));
   const int64_t row = numelOf(pick(tensor->shape(), inner));
-  // Rows that start on a cache line load faster still, which repays the padding of long ones.
-  const int64_t pitch_multiple = aligned ? (row > 256 ? 128 : 16) / sizeOf(tensor->dtype()) : 1;
-  for (const int64_t axis : outer) strides[axis] = strides[axis] / row * roundUp(row, pitch_multiple);
+  for (const int64_t axis : outer) strides[axis] = strides[axis] / row * (aligned ? paddedPitch(row, tensor->dtype()) : row);
   tensor->fusion()->replaceInput(
       &matmul, operand, scheduleCopy(tensor, {matmul.output()->storage.device, std::move(strides)}, target, schedule));
 }

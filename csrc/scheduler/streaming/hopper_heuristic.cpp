@@ -70,7 +70,9 @@ class Candidate {
 
   void layOut() {
     constexpr int64_t kMostStages = 6;
-    const int64_t staging = columns() >= 64 ? loop_.consumers * kStagingBytes : 0;
+    // After a split the stores' latency is not hidden, and for few of them the direct way is shorter.
+    loop_.stages_outputs = columns() > (loop_.split > 1 ? 64 : 32);
+    const int64_t staging = loop_.stages_outputs ? loop_.consumers * kStagingBytes : 0;
     const auto used = [&] {
       return loop_.row_buffers * rowBytes() + loop_.key_stages * keyBytes() + loop_.value_stages * valueBytes() +
              staging;
@@ -104,10 +106,11 @@ class Candidate {
     const int64_t steps = ceilDiv(sizes_.depth, params_.depth);
     const int64_t depth = steps * params_.depth;
     // Each 64 rows read all of the keys again from shared memory.
-    const double inner = std::max(real(params_.tile_rows * width() * depth) / model_.stream_rate,
-                                  real(loop_.consumers * (64 + width()) * depth * 2) / 128);
+    const double inner = std::max(real(params_.tile_rows * width() * depth) / GpuModel::kProductsPerCycle,
+                                  real(loop_.consumers * (64 + width()) * depth * 2) / 144);
     const double outer =
-        sizes_.hasOuter() ? elements * std::max(real(columns()), model_.stream_narrowest) / model_.stream_rate : 0;
+        sizes_.hasOuter() ? elements * std::max(real(columns()), model_.stream_narrowest) / GpuModel::kProductsPerCycle
+                          : 0;
     const double rescaling = sizes_.softmax ? real(params_.tile_rows * columns()) * model_.stream_rescaling : 0;
     const double folding = model_.overlapped((elements * sizes_.fold_work + rescaling) / model_.stream_fold_rate,
                                              elements * sizes_.special_work / model_.stream_special_rate);
@@ -133,9 +136,14 @@ class Candidate {
                           sums * (model_.tma_store + sizes_.epilogue_work) / model_.stream_store_rate +
                           (loop_.row_buffers == 1 ? model_.stream_filling : 0) +
                           (loop_.split > 1 ? model_.stream_split + sums / model_.stream_split_rate : 0);
+    const double edges = sizes_.banded                             ? real(ceilDiv(params_.tile_rows, params_.chunk))
+                         : sizes_.keys.extent % params_.chunk != 0 ? 1
+                                                                   : 0;
+    const double masking = edges * real(params_.tile_rows * params_.chunk) *
+                           (model_.stream_edge + real(sizes_.loaded_words) / 4) / model_.stream_fold_rate;
     const double chunks = sizes_.chunksOf(params_);
     const double tile =
-        (loop_.split > 1 ? std::ceil(chunks / real(loop_.split)) : chunks) * chunkCycles(together) + ending;
+        (loop_.split > 1 ? std::ceil(chunks / real(loop_.split)) : chunks) * chunkCycles(together) + masking + ending;
     // Under a mask the longest tile may be twice the mean, and many waves even out.
     const double waves = sizes_.banded
                              ? std::max(real(work()) / real(slots()) + 0.4, std::min(2.0, 1 / sizes_.band_share))

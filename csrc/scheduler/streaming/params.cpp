@@ -14,7 +14,8 @@ std::string toString(const StreamingParams& params) {
             return format("wgmma {}, {} resident, multicast {}, split {}", tile, hopper.resident_blocks,
                           hopper.multicast, hopper.split);
           },
-          [&](const RowEpilogueParams& rows) {
+          [&](const CpuStreamingParams&) { return format("packed {}", tile); },
+[&](const RowEpilogueParams& rows) {
             return format("{}, whole rows in {} blocks", toString(MatmulParams{false, rows.matmul}), rows.row_blocks);
           },
           [&](const TiledStreamingParams& tiled) { return format("tiled {}{}", tile, tiled.tf32 ? ", TF32" : ""); }},

@@ -19,12 +19,22 @@ struct HopperStreamingParams {
   int64_t row_buffers = 0;
   int64_t key_stages = 0;
   int64_t value_stages = 0;
+    // Whether 16-bit outputs pass through shared memory.
+  bool stages_outputs = false;
   int64_t barrier_start = 0;
 };
 
 // For the main loop of cp.async and mma.sync, or FMA.
 struct TiledStreamingParams {
   bool tf32 = false;
+};
+
+struct CpuStreamingParams {
+  int64_t lanes = 16;
+  // The sums that stay in registers: the rows, and the vectors of the inner and of the outer product.
+  int64_t register_rows = 6;
+  int64_t key_vectors = 4;
+  int64_t value_vectors = 4;
 };
 
 // For a chain of several passes, which are the epilogue of the Hopper matmul.
@@ -36,7 +46,7 @@ struct RowEpilogueParams {
 };
 
 struct StreamingParams {
-  std::variant<HopperStreamingParams, TiledStreamingParams, RowEpilogueParams> loop;
+  std::variant<HopperStreamingParams, TiledStreamingParams, CpuStreamingParams, RowEpilogueParams> loop;
   int64_t tile_rows = 0;
   // Of the outer product. Each tile of columns computes the inner products again.
   int64_t tile_columns = 0;
@@ -93,6 +103,7 @@ struct GpuModel;
 // Each candidate is valid for these sizes, and has its estimate. The Hopper loop reads copies of misaligned operands.
 std::vector<StreamingParams> listHopperStreams(const ChainSizes& sizes, const DeviceInfo& device,
                                                const GpuModel& model);
+std::vector<StreamingParams> listCpuStreams(const ChainSizes& sizes, const DeviceInfo& device);
 std::vector<StreamingParams> listRowEpilogues(const ChainSizes& sizes, const DeviceInfo& device, const GpuModel& model);
 std::vector<StreamingParams> listTiledStreams(const ChainSizes& sizes, const DeviceInfo& device, const GpuModel& model);
 

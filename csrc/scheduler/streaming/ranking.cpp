@@ -132,7 +132,8 @@ std::vector<StreamingParams> rankStreamingParams(const Problem& problem, const C
                          !problem.target->options.has(DisableOption::Wgmma) &&
                          sizes.rows.prologue_work + sizes.keys.prologue_work + sizes.values.prologue_work == 0;
   std::vector<StreamingParams> candidates;
-  if (device.isCuda() && chain.passes == 0) candidates = listTiledStreams(sizes, device, {});
+  if (chain.passes == 0)
+    candidates = device.isCuda() ? listTiledStreams(sizes, device, {}) : listCpuStreams(sizes, device);
   if (has_wgmma) append(candidates, (chain.passes == 0 ? listHopperStreams : listRowEpilogues)(sizes, device, {}));
   std::stable_sort(candidates.begin(), candidates.end(), [](const StreamingParams& a, const StreamingParams& b) {
     return a.estimated_microseconds < b.estimated_microseconds;
@@ -141,7 +142,10 @@ std::vector<StreamingParams> rankStreamingParams(const Problem& problem, const C
 }
 
 double streamingMicrosecondsOf(const Problem& problem) {
-  return rankStreamingParams(problem, std::get<Chain>(Chain::of(problem.space())))[0].estimated_microseconds;
+  // This estimate is fitted to whole times. Those that it is compared with count too little for each small kernel.
+  const double allowance = problem.device.isCuda() ? 1.1 : 0;
+  return rankStreamingParams(problem, std::get<Chain>(Chain::of(problem.space())))[0].estimated_microseconds -
+         allowance;
 }
 
 }  // namespace braze

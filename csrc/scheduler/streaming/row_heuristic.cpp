@@ -9,7 +9,7 @@ std::vector<StreamingParams> listRowEpilogues(const ChainSizes& sizes, const Dev
   constexpr int64_t kMostBlocks = 8;
   MatmulSizes matmul{{sizes.rows, sizes.keys}, sizes.batches, sizes.depth, sizes.dtype};
   matmul.output_aligned = sizes.keys.extent % 8 == 0;
-  matmul.epilogue_work = sizes.fold_work * model.row_work;
+
   matmul.epilogue_bytes = std::max<int64_t>(0, (sizes.bytes - matmul.bytes()) / matmul.outputs());
   std::vector<StreamingParams> candidates;
   for (const int64_t columns : {16, 32, 64, 128, 192, 256}) {
@@ -21,6 +21,7 @@ std::vector<StreamingParams> listRowEpilogues(const ChainSizes& sizes, const Dev
     usable.processors = static_cast<int>(clusteredProcessors(device, blocks));
     usable.shared_memory_per_block -= exchange_bytes;
     for (const auto& [rows, ping_pong] : {std::pair{128, false}, {64, true}}) {
+      matmul.epilogue_work = sizes.fold_work * (ping_pong ? model.stream_row_work : model.stream_row_work_shared);
       for (int64_t multicast = 1; multicast <= (blocks == 1 ? 2 : 1); ++multicast) {
         const std::optional<MatmulParams> found =
             hopperCandidateOf(matmul, {rows, columns, ping_pong, multicast}, usable, model);
@@ -33,7 +34,7 @@ std::vector<StreamingParams> listRowEpilogues(const ChainSizes& sizes, const Dev
         candidates.push_back(
             {RowEpilogueParams{loop, blocks, sizes.state_words}, rows, columns, columns, 64,
              loop.shared_bytes + exchange_bytes, loop.blocks,
-             found->estimated_microseconds + exchanges * model.row_exchange / GpuModel::kCyclesPerMicrosecond});
+             found->estimated_microseconds + exchanges * model.stream_row_exchange / GpuModel::kCyclesPerMicrosecond});
       }
     }
     if (blocks == 1) break;

@@ -93,12 +93,12 @@ Verdict acceptsStreaming(const Problem& problem) {
 }
 
 Schedule scheduleStreaming(const Problem& problem) {
-  const StreamingParams params =
-      choose(problem, {"stream"}, rankStreamingParams(problem, std::get<Chain>(Chain::of(problem.space()))));
-  Schedule schedule{toString(params)};
+  const Chain chain = std::get<Chain>(Chain::of(problem.space()));
+  const StreamingParams params = choose(problem, {"stream"}, rankStreamingParams(problem, chain));
+  Schedule schedule{toString(params) + (chain.band.isWhole() ? "" : "; in a band")};
   for (Expr* matmul : problem.segment.matmuls()) translateInPlace(*matmul);
   Rewritten rewritten({problem.segment.inputs, problem.segment.outputs}, *problem.target);
-  if (!std::holds_alternative<TiledStreamingParams>(params.loop)) {
+  if (problem.device.isCuda() && !std::holds_alternative<TiledStreamingParams>(params.loop)) {
     const std::vector<TensorView*> copies = copyMisaligned(rewritten, schedule);
     if (!copies.empty())
       rewritten = {{concatenated(problem.segment.inputs, copies), problem.segment.outputs}, *problem.target};

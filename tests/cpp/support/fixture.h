@@ -79,6 +79,7 @@ class Fixture : public testing::Test {
     disable(DisableOption::MatmulExprEval);
   }
   RunOptions& options() { return options_; }
+  void decideBy(std::function<size_t(const Decision&)> decide) { decide_ = std::move(decide); }
   // Past the end of the ranking, the last is taken.
   void takeMatmulCandidate(size_t rank);
   // Streams every chain that can be, whatever the estimates say.
