@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from braze._core import TensorView
+from braze._core import Ops, TensorView
 from braze.backend.translations.registry import Extent, Operand, Site, require, translates, with_axes
 
 aten = torch.ops.aten
@@ -25,12 +25,14 @@ def log_softmax(site: Site, x: TensorView, axis: int, half_to_float: bool) -> Te
     return site.ops.log_softmax(x, axis)
 
 
+def safe_softmax_of(ops: Ops, x: TensorView, axis: int) -> TensorView:
+    """A row that is wholly masked gives zeros."""
+    return ops.where(ops.eq(ops.max(x, axis, True), float("-inf")), 0, ops.softmax(x, axis))
+
+
 @translates(aten._safe_softmax.default)
 def safe_softmax(site: Site, x: TensorView, axis: int, dtype: torch.dtype | None = None) -> TensorView:
-    ops = site.ops
-    if dtype is not None:
-        x = ops.cast(x, site.dtype)
-    return ops.where(ops.eq(ops.max(x, axis, True), float("-inf")), 0, ops.softmax(x, axis))
+    return safe_softmax_of(site.ops, x if dtype is None else site.ops.cast(x, site.dtype), axis)
 
 
 @translates(aten.native_layer_norm.default)

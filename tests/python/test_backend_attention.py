@@ -1,0 +1,69 @@
+"""Attention and other chains of matmuls are one kernel."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from comparison import check, recorded, schedulers_of
+
+
+@pytest.fixture
+def randn(device):
+    """In the type that streams best on the device."""
+    if device == "cuda" and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("other GPUs keep PyTorch's attention")
+    return lambda *shape: torch.randn(shape, device=device, dtype=torch.bfloat16 if device == "cuda" else torch.float32)
+
+
+def test_plain_ops_with_a_soft_cap_and_a_triangle(randn, device):
+    def attention(q, k, v):
+        scores = 30 * torch.tanh((q @ k.transpose(-1, -2)).float() / 240)
+        allowed = torch.ones(q.shape[-2], k.shape[-2], dtype=torch.bool, device=device).tril()
+        return scores.masked_fill(~allowed, -torch.inf).softmax(-1).to(q.dtype) @ v
+
+    report = check(attention, *(randn(2, 4, 300, 64) for _ in range(3)), schedulers=["streaming"])
+    assert "in a band" in report.segments[0].parameters
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("key_heads", [4, 2])
+def test_scaled_dot_product_attention(randn, is_causal, key_heads):
+    def attention(q, k, v):
+        q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+        return F.scaled_dot_product_attention(q, k, v, is_causal=is_causal, enable_gqa=key_heads != 4)
+
+    inputs = randn(2, 200, 4, 64), randn(2, 200, key_heads, 64), randn(2, 200, key_heads, 64)
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        check(attention, *inputs, schedulers=["streaming"])
+
+
+def test_a_fully_masked_row_is_zero(randn, device):
+    mask = torch.rand(2, 1, 136, 200, device=device) < 0.7
+    mask[:, :, 5] = False
+    compiled, recorder = recorded(lambda *x: F.scaled_dot_product_attention(*x, scale=0.2))
+    inputs = randn(2, 4, 136, 32), randn(2, 4, 200, 32), randn(2, 4, 200, 32)
+    expected = F.scaled_dot_product_attention(*(x.cpu().double() for x in inputs), mask.cpu(), scale=0.2)
+    torch.testing.assert_close(compiled(*inputs, mask).cpu().double(), expected, atol=2e-2, rtol=0)
+    assert not expected[:, :, 5].any()
+    assert schedulers_of(recorder.report())[-1] == "streaming"
+
+
+@pytest.mark.parametrize(("options", "trains"), [({"disable": ["b2b_gemm"]}, False), ({}, True)])
+def test_attention_stays_with_pytorch_where_it_could_not_stream(randn, options, trains):
+    compiled, recorder = recorded(lambda x: F.scaled_dot_product_attention(x, x, x), options=options)
+    compiled(randn(2, 4, 128, 64).requires_grad_(trains))
+    assert ["scaled_dot_product" in name for name in recorder.report().fallbacks] == [True]
+
+
+def test_cross_entropy_over_a_vocabulary(randn, device):
+    def loss(x, weight, target):
+        return F.cross_entropy(F.linear(x, weight).float(), target)
+
+    target = torch.randint(5000, (2048,), device=device)
+    target[3] = -100
+    inputs = randn(2048, 32), randn(5000, 32) / 8, target
+    compiled, recorder = recorded(loss)
+    torch.testing.assert_close(compiled(*inputs), loss(*inputs), atol=1e-3, rtol=0)
+    assert "streaming" in schedulers_of(recorder.report())
+    assert sum(segment.bytes for segment in recorder.report().segments) < 2048 * 5000 / 4
