@@ -63,9 +63,20 @@ class RegionFinder {
     return where(element, [=](double value) { return value != absorbing; });
   }
 
+  // Also passes a gather whose index is known.
   Element beneathViews(Element element) {
-    while (element.tensor->definition() != nullptr && passesOn(*element.tensor->definition()))
+    while (element.tensor->definition() != nullptr) {
+      const auto* gather = element.tensor->definedBy<GatherOp>();
+      const std::optional<Index> index = gather != nullptr ? indexOf(operand(element, 1)) : std::nullopt;
+      if (index) {
+        const auto [low, high] = indices_.rangeOf(*index);
+        if (low < 0 || high >= element.tensor->definition()->input(0)->shape()[gather->axis]) break;
+      } else if (!passesOn(*element.tensor->definition())) {
+        break;
+      }
       element = directOperand(element, 0);
+      if (index) element.coordinates[gather->axis] = *index;
+    }
     return element;
   }
 

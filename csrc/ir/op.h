@@ -102,6 +102,11 @@ struct ReductionOp {
   Axes axes;
 };
 
+// Running sums along an axis. A concrete fusion has none: passes/running_sums.h writes it in other ops.
+struct CumSumOp {
+  int64_t axis;
+};
+
 // Matmuls.
 
 struct MatmulOp {};
@@ -114,7 +119,7 @@ struct MmaOp {
 
 using Op = std::variant<ConstantOp, SizeOp, SeedOp, FullOp, IotaOp, RandomOp, ElementwiseOp, WhereOp, CastOp, SetOp,
                         BroadcastOp, SqueezeOp, PermuteOp, ExpandOp, ReshapeOp, SliceOp, PadOp, CatOp, GatherOp,
-                        ReductionOp, MatmulOp, LinearOp, MmaOp>;
+                        ReductionOp, MatmulOp, LinearOp, MmaOp, CumSumOp>;
 
 // The name of the op, as in `fd.ops`.
 std::string_view nameOf(const Op& op);

@@ -55,6 +55,7 @@ std::string argumentsOf(const Expr& expr) {
             for (size_t end = extents.size(); end > 0; end -= 2) append(widths, {extents[end - 2], extents[end - 1]});
             return format("{}, {}, {}", expr.input(0)->name(), listOf(widths), expr.input(1)->name());
           },
+          [&](const CumSumOp& op) { return format("{}, dim={}, {}", inputs, op.axis, dtype); },
           [&](const CatOp& op) { return format("[{}], dim={}", inputs, op.axis); },
           [&](const GatherOp& op) { return format("{}, dim={}, wrap={}", inputs, op.axis, Scalar(op.wraps)); },
           [&](const ReductionOp& op) {
@@ -113,7 +114,8 @@ std::string_view nameOf(const Op& op) {
                                               "",
                                               "matmul",
                                               "linear",
-                                              "fused_multiply_sum"};
+                                              "fused_multiply_sum",
+                                              "cumsum"};
   static_assert(std::size(kOps) == std::variant_size_v<Op>);
   if (const auto* elementwise = std::get_if<ElementwiseOp>(&op)) return infoOf(elementwise->kind).name;
   if (const auto* reduction = std::get_if<ReductionOp>(&op)) return kReductions[static_cast<int>(reduction->kind)];

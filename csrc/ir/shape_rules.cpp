@@ -28,6 +28,7 @@ class ShapeRules {
   Domain operator()(const WhereOp&) const { return domainOf(broadcastInputs()); }
   Domain operator()(const CastOp&) const { return domainOf(shape(0)); }
   Domain operator()(const SetOp&) const { return domainOf(shape(0)); }
+  Domain operator()(const CumSumOp&) const { return domainOf(shape(0)); }
   Domain operator()(const PermuteOp& op) const { return domainOf(pick(shape(0), op.order)); }
 
   Domain operator()(const BroadcastOp& op) const {

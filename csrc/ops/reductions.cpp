@@ -7,12 +7,14 @@
 namespace braze {
 namespace {
 
+// Kernels reduce only types of 32 bits or more.
+DataType workingTypeOf(DataType dtype) { return sizeOf(dtype) == 1 ? DataType::Int32 : computeType(dtype); }
+
 TensorView* reduce(ReductionKind kind, TensorView* tensor, const Axes& axes, bool keep_dims, DataType dtype) {
   Fusion& fusion = *tensor->fusion();
   const Axes wrapped = sorted(wrapAxes(nameOf(ReductionOp{kind, {}}), axes, tensor->rank()));
   const bool gives_position = kind == ReductionKind::ArgMax || kind == ReductionKind::ArgMin;
-  // Kernels reduce only types of 32 bits or more.
-  const DataType working = sizeOf(dtype) == 1 ? DataType::Int32 : computeType(dtype);
+  const DataType working = workingTypeOf(dtype);
   TensorView* input = valueOf(fusion, valueOf(fusion, tensor, dtype), working);
   TensorView* result = fusion.add(ReductionOp{kind, wrapped}, {input}, gives_position ? DataType::Int : working);
   if (!gives_position) result = castOp(dtype, result);
@@ -45,6 +47,13 @@ TensorView* sum(TensorView* tensor, const Axes& axes, bool keep_dims, std::optio
 
 TensorView* prod(TensorView* tensor, const Axes& axes, bool keep_dims, std::optional<DataType> dtype) {
   return reduce(ReductionKind::Prod, tensor, axes, keep_dims, accumulatorOf("prod", tensor, dtype));
+}
+
+TensorView* cumsum(TensorView* tensor, int64_t axis, std::optional<DataType> dtype) {
+  const DataType result = accumulatorOf("cumsum", tensor, dtype);
+  Fusion& fusion = *tensor->fusion();
+  TensorView* input = valueOf(fusion, valueOf(fusion, tensor, result), workingTypeOf(result));
+  return castOp(result, fusion.add(CumSumOp{wrapAxis("cumsum", axis, tensor->rank())}, {input}, input->dtype()));
 }
 
 TensorView* max(TensorView* tensor, const Axes& axes, bool keep_dims) {

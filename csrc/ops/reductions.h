@@ -8,6 +8,8 @@ namespace braze {
 
 TensorView* sum(TensorView* tensor, const Axes& axes, bool keep_dims = false, std::optional<DataType> dtype = {});
 TensorView* prod(TensorView* tensor, const Axes& axes, bool keep_dims = false, std::optional<DataType> dtype = {});
+// Element i is the sum of those up to i along the axis.
+TensorView* cumsum(TensorView* tensor, int64_t axis, std::optional<DataType> dtype = {});
 TensorView* max(TensorView* tensor, const Axes& axes, bool keep_dims = false);
 TensorView* min(TensorView* tensor, const Axes& axes, bool keep_dims = false);
 // The row-major position among the reduced axes. NaN wins, and the first of equals.

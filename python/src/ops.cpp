@@ -139,6 +139,7 @@ void bindReductions(Binder& bind) {
       return reduce(x, axesOf(x, dims), keep, dtype);
     });
   }
+  bind("cumsum", &cumsum, "arg"_a, "dim"_a, "dtype"_a = nb::none());
   using Reduction = Value (*)(Value, const Axes&, bool);
   for (const auto& [name, reduce] : {std::pair<const char*, Reduction>{"max", max},
                                      {"min", min},

@@ -73,15 +73,29 @@ TEST_P(AttentionTest, TilesOutsideASlidingWindowAreNotRead) {
   EXPECT_EQ(run(inputs, windowed).outputs[0].values(), expected);
 }
 
-TEST_P(AttentionTest, AMaskThatLayersShareInMemoryKeepsItsBand) {
+// Two layers, causal within each of several packed sequences.
+TensorViews packedLayers(const TensorViews& x) {
+  TensorView* positions = indexSelect(iota(size(x[0], -2), 5), 0, iota(size(x[0], -2)));
+  TensorView* allowed = logical_and(le(positions, unsqueeze(positions, 1)), eq(x[3], transpose(x[3])));
+  const Definition layer =
+      attention([=](TensorView* scores, const TensorViews&) { return where(allowed, scores, -INFINITY); });
+  return layer({layer(x)[0], x[1], x[2]});
+}
+
+TEST_P(AttentionTest, AMaskInMemoryKeepsItsBand) {
   const Outcome outcome =
-      check(concatenated(heads(2, 300, 300, 32), {randint({2, 1, 300}, 0, 9, Int32)}), [](const TensorViews& x) {
-        TensorView* allowed = logical_and(ge(distancesOf(scoresOf(x)), 0), eq(x[3], transpose(x[3])));
-        const Definition layer =
-            attention([=](TensorView* scores, const TensorViews&) { return where(allowed, scores, -INFINITY); });
-        return layer({layer(x)[0], x[1], x[2]});
-      });
-  EXPECT_EQ(countOf(outcome.parameters(), "in a band"), 2) << toString(outcome.report);
+      check(concatenated(heads(2, 300, 300, 32), {randint({2, 1, 300}, 0, 9, Int32)}), packedLayers);
+  EXPECT_EQ(outcome.schedulers().back(), Streaming);
+  EXPECT_TRUE(mentions(outcome.report.segments.back().parameters, {"in a band"}));
+}
+
+TEST(AttentionPlanTest, NoLayerHasToWriteALargeSharedMask) {
+  const EnableOptionsGuard enabled(EnableOption::FuseMatmul);
+  const Tensor heads = describedOnGpu({4, 16, 1024, 64}, BFloat16);
+  const Tensors inputs{heads, heads, heads, describedOnGpu({4, 1, 1, 1024}, Int32)};
+  const Report report = defineFusion(inputs, packedLayers).explain(argumentsOf(inputs), {}, DeviceInfo::h100());
+  EXPECT_EQ(report.schedulers(), (Schedulers{PointWise, Streaming, Streaming}));
+  EXPECT_EQ(countOf(toString(report), "in a band"), 2);
 }
 
 TEST_P(AttentionTest, ALowerTriangleOfPlainWeights) {

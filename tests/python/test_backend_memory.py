@@ -54,11 +54,11 @@ def test_an_update_reads_the_old_values(function, shapes, device):
 
 def test_an_update_waits_for_pytorchs_reads(device):
     def function(x):
-        order = x.T.cumsum(0)
+        order = x.T.cumprod(0)
         x.add_(1)
         return order
 
-    check(function, torch.randn(5, 6, device=device), schedulers=STREAMING, fallbacks=["aten.cumsum.default"])
+    check(function, torch.randn(5, 6, device=device), schedulers=STREAMING, fallbacks=["aten.cumprod.default"])
 
 
 def test_inputs_that_overlap(device):

@@ -139,7 +139,7 @@ def test_autocast_picks_the_types(device):
 def test_modes_that_end_inside_the_graph_do_not_leak_in(device):
     def detached(x):
         with torch.no_grad():
-            return x.cumsum(0)
+            return x.cumprod(0)
 
     def in_float32(x):
         with torch.autocast(device, enabled=False):

@@ -49,6 +49,6 @@ def test_programs_match_eager(device, pytestconfig):
         inputs = [torch.randint(-3, 4, (SIZE, SIZE), device=device).double() for _ in range(3)]
         compiled, recorder = recorded(function, dynamic=dynamic)
         compare_call(compiled, function, *inputs)
-        assert set(recorder.report().fallbacks) <= {"aten.cumsum.default", "aten.sort.default", "aten.copy_.default"}
+        assert set(recorder.report().fallbacks) <= {"aten.sort.default", "aten.copy_.default"}
 
     check()

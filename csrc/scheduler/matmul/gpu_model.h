@@ -47,27 +47,31 @@ namespace braze {
   /* The rest are for chains. */ \
   X(stream_row_work, 1.73)        /* For each instruction of a normalisation in a ping-pong epilogue. */ \
   X(stream_row_work_shared, 2.1)  /* In a cooperative one. */ \
-  X(stream_row_exchange, 255) \
-  X(stream_launch, 2740) \
-  X(stream_edge, 2.54)            /* Instructions for each element of a chunk at an edge. */ \
+  X(stream_row_exchange, 182) \
+  X(stream_launch, 2330) \
+  X(stream_edge, 8.35)            /* Instructions for each element of a chunk at an edge. */ \
   X(stream_narrowest, 27.8)       /* The columns that a narrower outer product costs. */ \
-  X(stream_fold_rate, 153)        /* Instructions. */ \
-  X(stream_special_rate, 21.8) \
-  X(stream_rescaling, 3.4)        /* Instructions for each sum and chunk. */ \
-  X(stream_unhidden, 0.449)       /* Of the shorter of products and fold. */ \
-  X(stream_unhidden_deep, 1.25) \
+  X(stream_fold_rate, 257)        /* Instructions. */ \
+  X(stream_special_rate, 16.2) \
+  X(stream_rescaling, 3.96)       /* Instructions for each sum and chunk. */ \
+  X(stream_unhidden, 0.385)       /* Of the shorter of products and fold. */ \
+  X(stream_unhidden_deep, 0.379) \
   X(stream_chunk, 129) \
-  X(stream_softmax, 54.7) \
-  X(stream_latency, 113)          /* Of one consumer's chunk. */ \
-  X(stream_alone, 0.285)          /* How much slower its products and fold are by themselves. */ \
-  X(stream_l2_rate, 5990) \
-  X(stream_block_rate, 101)       /* Bytes that one multiprocessor can fetch. */ \
-  X(stream_lockstep, 0.0364)      /* The share that blocks lose by sharing steps of deep rows. */ \
-  X(stream_tile, 1030) \
-  X(stream_store_rate, 195)       /* Instructions. */ \
-  X(stream_filling, 591)          /* For a tile whose loads start only with it. */ \
-  X(stream_split, 896) \
-  X(stream_split_rate, 3.94) \
+  X(stream_softmax, 216) \
+  X(stream_latency, 127)          /* Of one consumer's chunk. */ \
+  X(stream_alone, 0.452)          /* How much slower its products and fold are by themselves. */ \
+  X(stream_l2_rate, 7680) \
+  X(stream_block_rate, 200)       /* Bytes that one multiprocessor can fetch. */ \
+  X(stream_lockstep, 0.051)       /* The share that blocks lose by sharing steps of deep rows. */ \
+  X(stream_tile, 663) \
+  X(stream_store_rate, 184)       /* Instructions. */ \
+  X(stream_filling, 78.4)         /* For a tile whose loads start only with it. */ \
+  X(stream_split, 167) \
+  X(stream_part, 168) \
+  X(stream_step, 101)             /* Of rows that are too deep to keep. */ \
+  X(stream_straddling, 0.666) \
+  X(stream_row_rate, 30.4)        /* Bytes of a tile's rows. */ \
+  X(stream_split_rate, 3.62) \
   X(stream_mma_rate, 500)         /* These two are for the tiled loop. */ \
   X(stream_issue_rate, 100)
 // clang-format on

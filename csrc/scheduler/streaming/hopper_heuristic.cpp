@@ -116,11 +116,18 @@ class Candidate {
                                              elements * sizes_.special_work / model_.stream_special_rate);
     const double unhidden = keepsRows() ? model_.stream_unhidden : model_.stream_unhidden_deep;
     const double busy = together * (std::max(inner + outer, folding) + unhidden * std::min(inner + outer, folding) +
-                                    model_.stream_chunk);
+                                    model_.stream_chunk + real(steps - 1) * model_.stream_step);
     // One consumer's own inner product and fold follow each other.
     const double alone = (inner + std::max(folding, outer)) / real(loop_.consumers) * model_.stream_alone +
                          model_.stream_latency + (sizes_.softmax ? model_.stream_softmax : 0);
-    const double loaded = real(steps * keyBytes() + valueBytes());
+    // Rows that straddle cache lines take more of them.
+    const auto weighed = [&](const MatmulSizes::Side& side, int64_t bytes) {
+      return real(bytes) * (side.on_cache_lines ? 1 : 1 + model_.stream_straddling);
+    };
+    const int64_t streamed_rows = keepsRows() ? 0 : rowBytes();
+    const double loaded =
+        real(steps) * (weighed(sizes_.keys, keyBytes() - streamed_rows) + weighed(sizes_.rows, streamed_rows)) +
+        weighed(sizes_.values, valueBytes());
     const double fetched = loaded / real(loop_.multicast) + elements * real(sizes_.fold_bytes);
     const double fetching = std::max(fetched * real(std::min(work(), slots())) / model_.stream_l2_rate,
                                      together * loaded / model_.stream_block_rate);
@@ -132,10 +139,13 @@ class Candidate {
   double cycles() const {
     const double together = real(std::min(loop_.resident_blocks, ceilDiv(work() * loop_.resident_blocks, slots())));
     const double sums = real(params_.tile_rows * columns());
-    const double ending = model_.stream_tile +
-                          sums * (model_.tma_store + sizes_.epilogue_work) / model_.stream_store_rate +
-                          (loop_.row_buffers == 1 ? model_.stream_filling : 0) +
-                          (loop_.split > 1 ? model_.stream_split + sums / model_.stream_split_rate : 0);
+    const double ending =
+        model_.stream_tile + sums * (model_.tma_store + sizes_.epilogue_work) / model_.stream_store_rate +
+        (loop_.row_buffers == 1 ? model_.stream_filling : 0) +
+        real(loop_.row_buffers > 0 ? rowBytes() : 0) / model_.stream_row_rate +
+        (loop_.split > 1
+             ? model_.stream_split + real(loop_.split) * model_.stream_part + sums / model_.stream_split_rate
+             : 0);
     const double edges = sizes_.banded                             ? real(ceilDiv(params_.tile_rows, params_.chunk))
                          : sizes_.keys.extent % params_.chunk != 0 ? 1
                                                                    : 0;

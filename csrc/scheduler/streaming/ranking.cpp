@@ -37,7 +37,9 @@ MatmulSizes::Side sideOf(const IterationSpace& space, const std::vector<Chain::O
   side.aligned = allOf(layouts, [&](const std::optional<OperandMatrix>& layout) {
     return layout && layout->isAligned() && layout->k_major == layouts[0]->k_major;
   });
-  if (side.aligned) side.k_major = layouts[0]->k_major;
+  if (!side.aligned) return side;
+  side.k_major = layouts[0]->k_major;
+  side.on_cache_lines = layouts[0]->pitch * side.element_bytes % 128 == 0;
   return side;
 }
 
@@ -90,9 +92,11 @@ void addFoldCosts(const IterationSpace& space, const Chain& chain, bool on_gpu, 
     if (use.kind == Use::Kind::Stage || (expr != nullptr && expr->is<CastOp>())) continue;
     const bool divides = expr != nullptr && (expr->is(ElementwiseKind::div) || expr->is(ElementwiseKind::truediv));
     const bool special = expr != nullptr && expr->is<ElementwiseOp>() && workOf(use) > 1 && !divides;
-    const double work = divides ? 1 : special && on_gpu && is16BitFloat(sizes.dtype) ? 2 : workOf(use);
+    // With 16-bit results exp and tanh are one instruction of the special function unit, and most others take two.
+    const bool single = special && (expr->is(ElementwiseKind::exp) || expr->is(ElementwiseKind::tanh));
+    const double work = divides ? 1 : special && on_gpu && is16BitFloat(sizes.dtype) ? (single ? 2 : 6) : workOf(use);
     sizes.fold_work += work * (by_row || !on_gpu ? 1 : 0.5);
-    sizes.special_work += special ? 1 : 0;
+    sizes.special_work += single ? 1 : special ? 2 : 0;
   }
   sizes.fold_work += chain.outer ? 1 : 0;
 }
@@ -142,10 +146,12 @@ std::vector<StreamingParams> rankStreamingParams(const Problem& problem, const C
 }
 
 double streamingMicrosecondsOf(const Problem& problem) {
-  // This estimate is fitted to whole times. Those that it is compared with count too little for each small kernel.
-  const double allowance = problem.device.isCuda() ? 1.1 : 0;
-  return rankStreamingParams(problem, std::get<Chain>(Chain::of(problem.space())))[0].estimated_microseconds -
-         allowance;
+  const Chain chain = std::get<Chain>(Chain::of(problem.space()));
+  const double estimate = rankStreamingParams(problem, chain)[0].estimated_microseconds;
+  if (!problem.device.isCuda()) return estimate;
+  // A loss that fusing causes is worse than a gain that it misses. The estimates of small bare matmuls are short.
+  constexpr double kCaution = 1.1;
+  return estimate * kCaution - (chain.outer && !chain.softmax ? 1.8 : 0.3);
 }
 
 }  // namespace braze

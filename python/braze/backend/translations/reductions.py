@@ -62,6 +62,12 @@ for _function, _name, _ops in [
     translates(*_ops)(functools.partial(_function, _name))
 
 
+@translates(aten.cumsum.default)
+def cumsum(site: Site, x: TensorView, dim: int, *, dtype: torch.dtype | None = None) -> TensorView:
+    x = site.ops.cast(x, site.dtype)
+    return site.ops.cumsum(x, dim) if x.ndim else x
+
+
 @translates(aten.var_mean.correction)
 def var_mean(
     site: Site, x: TensorView, dim: Dims = None, *, correction: float | None = None, keepdim: bool = False
