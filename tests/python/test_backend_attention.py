@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from comparison import check, recorded, schedulers_of
+from comparison import assert_close, check, recorded, schedulers_of
 
 
 @pytest.fixture
@@ -36,6 +36,19 @@ def test_scaled_dot_product_attention(randn, is_causal, key_heads):
     inputs = randn(2, 200, 4, 64), randn(2, 200, key_heads, 64), randn(2, 200, key_heads, 64)
     with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
         check(attention, *inputs, schedulers=["streaming"])
+
+
+def test_dynamic_lengths_and_an_expanded_mask(randn, device):
+    def attention(q, k, mask):
+        return F.scaled_dot_product_attention(q, k, k, mask.expand(-1, 1, q.shape[2], k.shape[2]))
+
+    compiled, recorder = recorded(attention, dynamic=True)
+    torch._dynamo.mark_static(q := randn(3, 4, 150, 64), 3)
+    for keys in 230, 301:
+        torch._dynamo.mark_static(k := randn(3, 4, keys, 64), 3)
+        inputs = q, k, torch.ones(3, 1, 1, 1, dtype=torch.bool, device=device)
+        assert_close(compiled(*inputs), attention(*inputs))
+    assert schedulers_of(recorder.report()) == ["streaming"] * 2
 
 
 def test_a_fully_masked_row_is_zero(randn, device):

@@ -32,8 +32,6 @@ BRAZE_INLINE void loadInOrder(uint32 (&words)[4], const void* memory) {
   }
 }
 
-BRAZE_INLINE void prefetchLine(const void* memory) { asm volatile("prefetch.global.L2 [%0];" ::"l"(memory)); }
-
 // Copies `bytes` into shared memory, and fills the rest of the 16 with zeros.
 BRAZE_INLINE void copyAsync(void* to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddressOf(to)), "l"(from), "r"(bytes)

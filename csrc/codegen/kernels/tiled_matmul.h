@@ -103,19 +103,6 @@ BRAZE_INLINE void finishTile(const typename Kernel::Arguments& args, Context& co
   }
 }
 
-// Brings a later step of a tile's rows into the L2 cache, since too few loads fit in the registers to hide the memory.
-template <typename Kernel>
-BRAZE_INLINE void prefetchRows(const typename Kernel::Arguments& args, int batch, int first_row, int first_k) {
-  forEach(upTo<Kernel::kRowOperands>(), [&](auto operand) {
-    constexpr int kLine = 128 / sizeof(*Kernel::addressOfRow(operand, args, 0, 0, 0));
-    constexpr int kLines = (Kernel::kTileK + kLine - 1) / kLine;
-    const int row = first_row + threadNumber() / kLines;
-    const int k = first_k + threadNumber() % kLines * kLine;
-    if (row >= smaller(first_row + Kernel::kTileRows, int(args.rows)) || k >= int(args.k)) return;
-    if (const auto* line = Kernel::addressOfRow(operand, args, batch, row, k)) prefetchLine(line);
-  });
-}
-
 template <typename Kernel>
 BRAZE_INLINE void tiledMatmul(const typename Kernel::Arguments& args, Context& context, int64 block) {
   using T = decltype(elementOfSize(Operand<Kernel::kElementBytes>{}));
@@ -175,12 +162,6 @@ BRAZE_INLINE void tiledMatmul(const typename Kernel::Arguments& args, Context& c
     const auto finishRows = rows.start(ahead % kStages, k);
     const auto finishColumns = columns.start(ahead % kStages, k);
     commitCopies();
-    if constexpr (Kernel::kStepsAhead > 0) {
-      BRAZE_ROLLED
-      for (int later = ahead == 0 ? 1 : ahead + Kernel::kStepsAhead;
-           later <= ahead + Kernel::kStepsAhead && later < steps; ++later)
-        prefetchRows<Kernel>(args, batch, row, (first_step + later) * Kernel::kTileK);
-    }
     if (step >= 0) multiply(step);
     finishRows();
     finishColumns();

@@ -47,12 +47,6 @@ kir::Kernel lowerMatmul(const MatmulKernel& kernel, const TiledParams& params, D
   lowering.constant("kStages", params.stages);
   addTiledLoaders(lowering, "Row", kernel.rows);
   addTiledLoaders(lowering, "Column", kernel.columns);
-  // Against few columns the rows come from memory, and no other block brings them into the cache.
-  const bool streams_rows =
-      kernel.space.extentOf(kernel.columns.variables) <= params.tile_columns && kernel.rows.operands[0].k_major;
-  lowering.constant("kStepsAhead", streams_rows ? 4 : 0);
-  for (size_t operand = 0; operand < kernel.rows.operands.size(); ++operand)
-    lowering.addAddress("Row", kernel.rows, operand);
 
   lowering.openEpilogue(kernel.space.stores);
   lowering.builder.closeTo(0);

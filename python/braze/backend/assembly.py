@@ -46,7 +46,7 @@ class _Assembler:
         self._copies: dict[fx.Node | sympy.Expr, Any] = {}
         _simplify(module.graph)
         self._sizes = Sizes(module.graph)
-        self._support = find_support(module.graph, self._sizes, options)
+        self._support = find_support(module.graph, self._sizes)
 
     def assemble(self) -> fx.GraphModule:
         source = self._module.graph

@@ -7,11 +7,10 @@ import torch
 from torch import fx
 
 from braze import _core
-from braze.backend.options import Options
 from braze.backend.region import RegionBuilder
 from braze.backend.sizes import Sizes
 from braze.backend.tensors import is_dense, is_supported, tensors_in, value_of
-from braze.backend.translations import TRANSLATIONS, UnsupportedError, attention
+from braze.backend.translations import TRANSLATIONS, UnsupportedError
 
 aten = torch.ops.aten
 
@@ -41,18 +40,15 @@ def _read_by(node: fx.Node) -> list[fx.Node]:
     return nodes
 
 
-def find_support(graph: fx.Graph, sizes: Sizes, options: Options) -> Support:
+def find_support(graph: fx.Graph, sizes: Sizes) -> Support:
     support = Support()
-    # Unless it is streamed, attention in plain ops would store its scores.
-    streams = "fuse_matmul" in options.enable and "b2b_gemm" not in options.disable
-    offered = TRANSLATIONS.keys() - (frozenset() if streams else attention.ATTENTION_OPS)
     exact_layouts = any(getattr(node.target, "overloadpacket", None) in _READS_STORAGE for node in graph.nodes)
     for node in graph.nodes:
         if node.target is operator.getitem:
             for nodes in support.computed, support.views:
                 if node.args[0] in nodes:
                     nodes.add(node)
-        elif node.op == "call_function" and node.target in offered and _translates(node, sizes):
+        elif node.op == "call_function" and node.target in TRANSLATIONS and _translates(node, sizes):
             if TRANSLATIONS[node.target].is_view:
                 support.views.add(node)
             elif not exact_layouts or all(map(is_dense, tensors_in(value_of(node)))):

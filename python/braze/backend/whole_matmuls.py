@@ -17,18 +17,18 @@ from braze.backend.tensors import is_supported
 _library = torch.library.Library("braze", "FRAGMENT")
 
 
-def _define(schema: str, function: Callable[..., torch.Tensor]) -> Any:
+def define_op(schema: str, function: Callable[..., torch.Tensor]) -> Any:
     name = _library.define(schema)
     _library.impl(name, function, "CompositeExplicitAutograd")
     torch.library.register_fake(f"braze::{name}", function, lib=_library)
     return getattr(torch.ops.braze, name).default
 
 
-MATMUL = _define("matmul(Tensor a, Tensor b) -> Tensor", torch.matmul)
-LINEAR = _define("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", torch.nn.functional.linear)
+MATMUL = define_op("matmul(Tensor a, Tensor b) -> Tensor", torch.matmul)
+LINEAR = define_op("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", torch.nn.functional.linear)
 
 
-def _may_stay_whole(*operands: Any) -> bool:
+def may_stay_whole(*operands: Any) -> bool:
     """False if autograd, autocast, a transform or a tensor subclass has something to say about the op."""
     tensors = [operand for operand in operands if operand is not None]
     return (
@@ -40,11 +40,11 @@ def _may_stay_whole(*operands: Any) -> bool:
 
 
 def _matmul(a: Any, b: Any) -> Any:
-    return MATMUL(a, b) if _may_stay_whole(a, b) else a @ b
+    return MATMUL(a, b) if may_stay_whole(a, b) else a @ b
 
 
 def _linear(*operands: Any) -> Any:
-    return (LINEAR if _may_stay_whole(*operands) else torch.nn.functional.linear)(*operands)
+    return (LINEAR if may_stay_whole(*operands) else torch.nn.functional.linear)(*operands)
 
 
 def keep_matmuls_whole(module: fx.GraphModule) -> None:

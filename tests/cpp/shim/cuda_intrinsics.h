@@ -26,7 +26,7 @@ inline void syncCluster() {
 inline uint32 lowBits(uint32 count) { return count < 32 ? (1U << count) - 1 : ~0U; }
 inline uint32 shuffleXor(uint32 word, int lanes) { return machine->shuffleXor(word, lanes); }
 inline void awaitPreviousKernel() {}
-inline void prefetchLine(const void* /*memory*/) {}
+
 inline void failIndex(const char* op, int64 index, int64 bound) { machine->failIndex(op, index, bound); }
 
 inline void loadInOrder(uint32 (&words)[4], const void* memory) {

@@ -1,0 +1,75 @@
+"""Keeps `scaled_dot_product_attention` whole through AOTAutograd, where braze's kernel is faster than PyTorch's."""
+
+from typing import Any
+
+import torch
+from torch import fx
+from torch.backends import cuda, cudnn
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.nn.functional import scaled_dot_product_attention
+
+from braze.backend.whole_matmuls import define_op, may_stay_whole
+
+_LARGEST_HEAD = 256
+
+
+def _in_pytorch(
+    query: Any, key: Any, value: Any, mask: Any, is_causal: bool, scale: Any, grouped: bool
+) -> torch.Tensor:
+    return scaled_dot_product_attention(query, key, value, mask, is_causal=is_causal, scale=scale, enable_gqa=grouped)
+
+
+ATTENTION = define_op(
+    "attention(Tensor query, Tensor key, Tensor value, Tensor? mask, bool is_causal, float? scale, bool grouped)"
+    " -> Tensor",
+    _in_pytorch,
+)
+
+
+def _is_faster(query: torch.Tensor, value: torch.Tensor, masked: bool) -> bool:
+    if not all(statically_known_true(x.shape[-1] <= _LARGEST_HEAD) for x in (query, value)):
+        return False
+    if query.is_cpu:
+        return query.dtype == torch.float32
+    # One who allows only the math backend wants its float32 weights.
+    fused = cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()
+    # Without a mask, cuDNN is level or a little ahead.
+    behind = not masked and cuda.cudnn_sdp_enabled() and cudnn.is_available()
+    return (
+        fused and not behind and query.dtype.itemsize == 2 and torch.cuda.get_device_capability(query.device) == (9, 0)
+    )
+
+
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: Any = None,
+    enable_gqa: bool = False,
+) -> Any:
+    if (
+        may_stay_whole(query, key, value, attn_mask)
+        and query.ndim == key.ndim == value.ndim == 4
+        and dropout_p == 0
+        and isinstance(is_causal, bool)
+        and isinstance(scale, (int, float, type(None)))
+        and _is_faster(query, value, attn_mask is not None)
+    ):
+        return ATTENTION(query, key, value, attn_mask, is_causal, scale, enable_gqa)
+    return scaled_dot_product_attention(
+        query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+    )
+
+
+def keep_attention_whole(module: fx.GraphModule) -> None:
+    """Rewrites Dynamo's graph. As for matmuls, the choice itself is made when AOTAutograd traces it."""
+    for node in module.graph.find_nodes(op="call_function", target=scaled_dot_product_attention):
+        with module.graph.inserting_before(node):
+            whole = module.graph.call_function(_attention, node.args, node.kwargs)
+        node.replace_all_uses_with(whole, propagate_meta=True)
+        module.graph.erase_node(node)
+    module.recompile()
