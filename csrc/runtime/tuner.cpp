@@ -120,7 +120,11 @@ std::function<size_t(const Decision&)> deciderFor(const Fusion& fusion, const Ta
   const bool remembers = !target.options.has(DisableOption::DecisionCache);
   BRAZE_CHECK(remembers || settings.mode == DecisionSettings::Mode::Open,
               "BRAZE_DECISIONS_MODE needs the decision cache, but decision_cache is disabled");
-  Tuner tuner{remembers ? DecisionCache::shared(settings.withSharedStores())
+  const DecisionSettings stores = settings.withSharedStores();
+  const bool records = remembers && target.options.has(EnableOption::Autotune) && stores.mode == DecisionSettings::Mode::Open;
+  BRAZE_CHECK(!records || !stores.folder.empty() || !stores.remote.empty(),
+              "autotune: there is no folder through which processes could agree on decisions; set BRAZE_CACHE_DIR");
+  Tuner tuner{remembers ? DecisionCache::shared(stores)
                         : std::make_shared<DecisionCache>(DecisionSettings()),
               target, DeclaredSizes::of(fusion), &host, described};
   tuner.target.options.dump = {};

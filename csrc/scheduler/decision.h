@@ -45,7 +45,7 @@ inline std::vector<std::string> eitherOf(std::string yes, std::string no, bool p
 
 // For Target::decide: takes the candidate of this name in decisions of one kind, and leaves the others to `otherwise`.
 inline std::function<size_t(const Decision&)> takingName(std::string_view kind, std::string_view name,
-                                                         std::function<size_t(const Decision&)> otherwise = {}) {
+                                                         const std::function<size_t(const Decision&)>& otherwise = {}) {
   return [=](const Decision& decision) -> size_t {
     const auto found = std::find(decision.candidates.begin(), decision.candidates.end(), name);
     if (decision.kind.name == kind && found != decision.candidates.end()) return found - decision.candidates.begin();

@@ -81,6 +81,11 @@ TEST_F(RecordedDecisionsTest, AutotuneAloneWeighsOurKernelAgainstTheLibrary) {
   EXPECT_TRUE(pads(compileMatmul(withOptions("autotune", "decision_cache"))));
 }
 
+TEST_F(RecordedDecisionsTest, TuningNeedsAStoreThatProcessesShare) {
+  const ScopedVariable unset[] = {{"BRAZE_CACHE_DIR", ""}, {"XDG_CACHE_HOME", ""}, {"HOME", ""}};
+  EXPECT_TRUE(failsWith([&] { padsWith(0.1, 0.2); }, {"set BRAZE_CACHE_DIR"}));
+}
+
 TEST_F(RecordedDecisionsTest, ADefaultRunReadsNothing) {
   EXPECT_TRUE(padsWith(0.2, 0.1));
   const DeadPort port(false);
