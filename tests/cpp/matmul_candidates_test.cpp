@@ -61,6 +61,33 @@ TEST_P(MatmulCandidatesTest, AgreeWithTheFirst) {
   }
 }
 
+// Among the candidates whose names hold `trait`, the one of this rank.
+std::function<size_t(const Decision&)> takingUnpadded(const std::string& trait, size_t rank) {
+  return [=](const Decision& decision) -> size_t {
+    if (decision.kind.name == "pad") return takingName("pad", "unpadded")(decision);
+    if (decision.kind.name == "fuse") return takingName("fuse", "fused")(decision);
+    const Axes places = filter(allAxes(decision.candidates.size()),
+                               [&](int64_t i) { return countOf(decision.candidates[i], trait) > 0; });
+    return places.empty() ? 0 : places[rank % places.size()];
+  };
+}
+
+BRAZE_SUITE(DirectMatmulTest, (std::vector{Backend::Cuda, Backend::Shim}));
+
+TEST_P(DirectMatmulTest, FewRowsAgainstPlainGatedAndQuantisedWeights) {
+  generateEveryMatmul();
+  enable(EnableOption::FuseMultipleMatmuls);
+  for (const auto& [rank, m, k] : {std::tuple{0, 3, 1112}, {1, 13, 203}, {2, 16, 2304}}) {
+    decideBy(takingUnpadded("direct", rank));
+    const Tensor tokens = randn({m, k}, BFloat16);
+    for (const Outcome& outcome : {checkAs(Matmul, {tokens, randint({75, k}, -127, 128, Int8), randn({75}, BFloat16)},
+                                           OUTPUTS(mul(linear(x[0], castOp(BFloat16, x[1])), x[2]))),
+                                   checkAs(Matmul, {tokens, randn({40, k}, BFloat16), randn({40, k}, BFloat16)},
+                                           OUTPUTS(mul(silu(linear(x[0], x[1])), linear(x[0], x[2]))))})
+      EXPECT_TRUE(mentions(outcome.parameters(), {"direct"}));
+  }
+}
+
 BRAZE_SUITE(SkewedRowsTest, std::vector{Backend::Cuda});
 
 TEST_P(SkewedRowsTest, AreReadInPlaceAndKeepAnInfinityInItsRow) {
@@ -71,12 +98,7 @@ TEST_P(SkewedRowsTest, AreReadInPlaceAndKeepAnInfinityInItsRow) {
     const Tensors inputs{tensorOf({std::ssize(a)}, a, Half).view({1101, 189}, {189, 1}, 3),
                          randint({189, 264}, 1, 3, Half).view({189, n}, {264, 1}), randn({1101, n}, Half)};
     for (size_t rank = 0; rank < 40; rank += 13) {
-      decideBy([=](const Decision& decision) -> size_t {
-        if (decision.kind.name == "pad") return takingName("pad", "unpadded")(decision);
-        const Axes skewed = filter(allAxes(decision.candidates.size()),
-                                   [&](int64_t i) { return countOf(decision.candidates[i], "skewed") > 0; });
-        return skewed.empty() ? 0 : skewed[rank % skewed.size()];
-      });
+      decideBy(takingUnpadded("skewed", rank));
       const Outcome outcome = checkAs(Matmul, inputs, OUTPUTS(castOp(Half, add(matmul(x[0], x[1]), x[2]))));
       EXPECT_TRUE(mentions(outcome.parameters(), {"skewed"}));
       EXPECT_EQ(outcome.report.launches, 1);

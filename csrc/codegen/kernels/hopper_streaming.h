@@ -82,7 +82,8 @@ class StreamingConsumer {
       }
       fold.writeRows();
       if constexpr (Kernel::kOuter) {
-        HopperEpilogue<Kernel, 1, Kernel::kTileColumns, typename Fold::Row>(args_, context_, staging_, {tile.batch, row, tile.column}, fold.rows)
+        HopperEpilogue<Kernel, 1, Kernel::kTileColumns, typename Fold::Row>(args_, context_, staging_,
+                                                                            {tile.batch, row, tile.column}, fold.rows)
             .run(sums);
       }
     });
@@ -172,9 +173,9 @@ class StreamingConsumer {
       if (Rings::kResident && chunk + 1 == span.end) releaseBuffer<1>(rings_.rows.empty());
     });
     if constexpr (kFollows) {
-      // This wait is over already. Its branch keeps the assembler from moving the next one above the fold.
+      // This wait is always over. Its branch keeps the assembler from moving the next one above the fold.
       pin<Kernel::kChunk / 2>(products);
-      barrierWait(rings_.values.full(), rings_.values.parity);
+      barrierWait(rings_.idle, 1);
       finishOuter(sums);
       pin<Kernel::kChunk / 2>(products);
     }
@@ -262,6 +263,7 @@ BRAZE_INLINE void hopperStreaming(const typename Kernel::Arguments& args, Contex
   rings.rows.initialize(thread, kConsumers);
   rings.keys.initialize(thread, kConsumers * Kernel::kMulticast);
   rings.values.initialize(thread, kConsumers * Kernel::kMulticast);
+  if (thread == 0) barrierInit(rings.idle, 1);
   const int warp = startBlock<Kernel::kMulticast>(args.maps);
   if (warp < 4) {
     if constexpr (kShares) shrinkRegisters<kConsumers == 3 ? 32 : 40>();

@@ -126,11 +126,14 @@ struct StreamingRings {
   explicit BRAZE_INLINE StreamingRings(uint32 start)
       : rows(start, start + Kernel::kBarrierStart),
         keys(start + kKeyStart, start + Kernel::kBarrierStart + 16 * Kernel::kRowBuffers),
-        values(start + kValueStart, start + Kernel::kBarrierStart + 16 * (Kernel::kRowBuffers + Kernel::kKeyStages)) {}
+        values(start + kValueStart, start + Kernel::kBarrierStart + 16 * (Kernel::kRowBuffers + Kernel::kKeyStages)),
+        idle(start + Kernel::kBarrierStart + 16 * (Kernel::kRowBuffers + Kernel::kKeyStages + Kernel::kValueStages)) {}
 
   BufferRing<Kernel::kRowBuffers, Rows::kBytes> rows;
   BufferRing<Kernel::kKeyStages, kKeyBytes> keys;
   BufferRing<Kernel::kValueStages, Values::kBytes> values;
+  // A barrier at which nothing arrives.
+  uint32 idle;
 };
 
 }  // namespace braze::math

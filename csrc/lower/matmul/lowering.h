@@ -74,8 +74,10 @@ class MatmulLowering {
 };
 
 // For an operand that cp.async can copy, a function that gives a vector's address. For any other, one that starts a
-// vector's loads and returns the rest of the work, with whatever is computed before the matmul.
-void addTiledLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side);
+// vector's loads and returns the rest of the work, with whatever is computed before the matmul. With `direct_lanes` it
+// is always the second kind, for vectors of that length.
+void addTiledLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side,
+                     int64_t direct_lanes = 0);
 
 void addCpuLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side, bool along_k,
                    int64_t lanes);

@@ -4,13 +4,15 @@
 
 namespace braze {
 
-void addTiledLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side) {
-  const int64_t lanes = side.lanes;
+void addTiledLoaders(MatmulLowering& lowering, const std::string& name, const MatmulKernel::Side& side,
+                     int64_t direct_lanes) {
+  const int64_t lanes = direct_lanes > 0 ? direct_lanes : side.lanes;
   const bool along_k = side.operands[0].k_major;
-  const bool copied = allOf(side.operands, [&](const MatmulKernel::Operand& operand) {
-    const auto layout = operandMatrixOf(lowering.space, operand.use, side.variables, lowering.summedOf(side));
-    return layout && layout->isAligned() && layout->k_major == along_k;
-  });
+  const bool copied = direct_lanes == 0 && allOf(side.operands, [&](const MatmulKernel::Operand& operand) {
+                        const auto layout =
+                            operandMatrixOf(lowering.space, operand.use, side.variables, lowering.summedOf(side));
+                        return layout && layout->isAligned() && layout->k_major == along_k;
+                      });
   lowering.constant(format("k{}sAlongK", name), along_k ? 1 : 0);
   lowering.constant(format("k{}sCopied", name), copied ? 1 : 0);
   lowering.constant(format("k{}Lanes", name), lanes);
@@ -34,7 +36,7 @@ void addTiledLoaders(MatmulLowering& lowering, const std::string& name, const Ma
 }
 
 kir::Kernel lowerMatmul(const MatmulKernel& kernel, const TiledParams& params, Device device, const DeviceInfo& info) {
-  MatmulLowering lowering(kernel, device, info, "tiledMatmul");
+  MatmulLowering lowering(kernel, device, info, params.stages == 0 ? "directMatmul" : "tiledMatmul");
   lowering.builder.kernel().launch = {params.blocks, TiledParams::kThreads, 1, params.shared_bytes};
   lowering.builder.kernel().resident_blocks = static_cast<int>(params.resident_blocks);
   lowering.constant("kElementBytes", sizeOf(kernel.operand_type));
@@ -45,8 +47,9 @@ kir::Kernel lowerMatmul(const MatmulKernel& kernel, const TiledParams& params, D
   lowering.constant("kTileK", params.tile_k);
   lowering.constant("kWarpsAcross", params.warps_across);
   lowering.constant("kStages", params.stages);
-  addTiledLoaders(lowering, "Row", kernel.rows);
-  addTiledLoaders(lowering, "Column", kernel.columns);
+  const int64_t direct_lanes = params.stages == 0 ? kernel.rows.lanes : 0;
+  addTiledLoaders(lowering, "Row", kernel.rows, direct_lanes);
+  addTiledLoaders(lowering, "Column", kernel.columns, direct_lanes);
 
   lowering.openEpilogue(kernel.space.stores);
   lowering.builder.closeTo(0);

@@ -43,6 +43,11 @@ namespace braze {
   X(tiled_latency, 764) \
   X(shifting, 1.82)          /* Instructions for each element of a misaligned operand. */ \
   X(tiled_store, 20.2) \
+  X(direct_launch, 2200) \
+  X(direct_latency, 900) \
+  X(direct_rate, 40)            /* Bytes that one multiprocessor can fetch. */ \
+  X(direct_prologue, 1)         /* For each instruction of one. */ \
+  X(direct_slowness, 1.05)      /* Of the memory. */ \
   X(dots_launch, 1350) \
   /* The rest are for chains. */ \
   X(stream_row_work, 1.73)        /* For each instruction of a normalisation in a ping-pong epilogue. */ \
@@ -127,6 +132,8 @@ std::optional<MatmulParams> hopperCandidateOf(const MatmulSizes& sizes, const Ho
                                               const DeviceInfo& device, const GpuModel& model);
 std::vector<MatmulParams> listTiledCandidates(const MatmulSizes& sizes, const DeviceInfo& device,
                                               const GpuModel& model);
+std::vector<MatmulParams> listDirectCandidates(const MatmulSizes& sizes, const DeviceInfo& device,
+                                               const GpuModel& model);
 std::vector<MatmulParams> listGpuCandidates(const MatmulSizes& sizes, const DeviceInfo& device, bool with_wgmma,
                                             const GpuModel& model = {});
 

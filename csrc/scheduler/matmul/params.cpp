@@ -10,9 +10,12 @@ std::string toString(const MatmulParams& params) {
       Overloaded{[](const HopperParams& hopper) {
                    return format("wgmma {}x{} {}, {} stages, multicast {}, split-K {}{}", hopper.tile_rows,
                                  hopper.tile_columns, hopper.ping_pong ? "ping-pong" : "cooperative", hopper.stages,
-                                 hopper.multicast, hopper.split_k, hopper.half_tail ? ", half tail" : "") + (hopper.skewed ? ", skewed rows" : "");
+                                 hopper.multicast, hopper.split_k, hopper.half_tail ? ", half tail" : "") +
+                          (hopper.skewed ? ", skewed rows" : "");
                  },
                  [](const TiledParams& tiled) {
+                   if (tiled.stages == 0)
+                     return format("direct {}x{}x{}", tiled.tile_rows, tiled.tile_columns, tiled.tile_k);
                    return format("tiled {}x{}x{}, {} stages{}", tiled.tile_rows, tiled.tile_columns, tiled.tile_k,
                                  tiled.stages, tiled.tf32 ? ", TF32" : "");
                  },

@@ -23,7 +23,7 @@ struct HopperParams {
   int64_t split_k = 1;
   // Whether the last wave's tiles are each cut in two.
   bool half_tail = false;
-    // Whether rows with a misaligned pitch are read in place.
+  // Whether rows with a misaligned pitch are read in place.
   bool skewed = false;
   // Warpgroups. A block with only one tile has no second to take turns with.
   int64_t consumers = 2;
@@ -43,6 +43,7 @@ struct TiledParams {
   // Of the 8 warps, how many lie side by side.
   int64_t warps_across = 4;
   int64_t tile_k = 32;
+  // With none, the loop is the direct one: operands go straight to registers, and the warps share out K.
   int64_t stages = 3;
   bool tf32 = false;
   int64_t resident_blocks = 1;
@@ -98,7 +99,7 @@ struct MatmulSizes {
     bool k_major = true;
     // In memory, as a batch of matrices whose rows are aligned to 16 bytes.
     bool aligned = true;
-        // If not, whether it is such a batch along K, with only its rows misaligned.
+    // If not, whether it is such a batch along K, with only its rows misaligned.
     bool may_skew = false;
     // Whether those rows even start on cache lines.
     bool on_cache_lines = true;
