@@ -43,10 +43,11 @@ class Builder {
       space_.stores.push_back(
           {output, useOf(output, *anchor, {}), indices_.offsetOf(*anchor, output->storage.strides)});
     }
+    const bool can_be_cut = !segment_.isSingleOp();
     for (size_t use = 0; use < space_.uses.size(); ++use) {
-      if (space_.uses.size() > kMaxUses && !segment_.isSingleOp())
+      if (space_.uses.size() > kMaxUses && can_be_cut)
         return format("its kernel would compute more than {} values", kMaxUses);
-      if (space_.indices.largestAtom() > kMaxIndexNodes && !segment_.isSingleOp())
+      if (space_.indices.largestAtom() > kMaxIndexNodes && can_be_cut)
         return "its indices pass through too many reshapes";
       if (Refusal refusal = expand(static_cast<int>(use)); !refusal.empty()) return refusal;
     }

@@ -1,4 +1,5 @@
 #include <unordered_map>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "braze/analysis/placement.h"
@@ -57,6 +58,7 @@ void storeDeepReshapes(const Fusion& fusion) {
 // An output's copy is not needed where what it copies has memory that no other output claims, laid out as asked.
 void dropOutputCopies(Fusion& fusion) {
   std::unordered_set<const TensorView*> claimed;
+  std::unordered_map<const TensorView*, TensorView*> dropped;
   for (const auto& [tensor, updated] : fusion.outputs()) {
     if (updated != nullptr) claimed.insert(tensor);
   }
@@ -72,9 +74,11 @@ void dropOutputCopies(Fusion& fusion) {
         !claimed.insert(placement->base).second)
       continue;
     fusion.replaceUses(copy, source);
-    for (size_t i = 0; copy->isFusionOutput(); ++i) {
-      if (fusion.outputs()[i].tensor == copy) fusion.replaceOutput(i, source);
-    }
+    dropped[copy] = source;
+  }
+  for (size_t i = 0; i < fusion.outputs().size(); ++i) {
+    if (const auto found = dropped.find(fusion.outputs()[i].tensor); found != dropped.end())
+      fusion.replaceOutput(i, found->second);
   }
 }
 
