@@ -125,17 +125,21 @@ class Chooser {
     const double lanes = real(loop.lanes);
     const double height = real(roundUp(std::min(loop.tile_rows, rows().extent), loop.register_rows));
     const double width = real(loop.tile_columns);
-    // Short runs of memory are slower to read.
-    const auto reading = [&](const MatmulSizes::Side& side, double extent) {
-      const double bytes = real(side.element_bytes);
-      const double slowness = 1 + 512 / ((side.k_major ? real(loop.tile_k) : extent) * bytes);
-      return real(side.operands) * extent * k * (side.prologue_work / lanes + bytes * slowness * kCyclesOfAByte);
-    };
-    const double transposing = columns().k_major && !loop.few_rows ? 4 * real(columns().operands) : 0;
-    const double spilling = 3 * real(sizes_.products()) * height * width / lanes * k / real(loop.tile_k);
-    return kCyclesOfATask + spilling + reading(rows(), height) + reading(columns(), width) +
-           width * k / lanes * (transposing + real(sizes_.products()) * height / 2) +
-           height * width * (sizes_.epilogue_work / lanes + real(sizes_.output_element_bytes) * kCyclesOfAByte);
+    double computing = width * k / lanes * real(sizes_.products()) * height / 2;
+    // AVX-512 BF16 is twice as fast as FMA, and AMX many times.
+    if (sizes_.dtype == DataType::BFloat16 && !loop.few_rows) computing /= 4;
+    computing += height * width / lanes * (sizes_.epilogue_work + 3 * real(sizes_.products()) * k / real(loop.tile_k));
+    if (columns().k_major && !loop.few_rows) computing += width * k / lanes * 4 * real(columns().operands);
+    double bytes = height * width * real(sizes_.output_element_bytes);
+    for (const auto& [side, extent] : {std::pair{rows(), height}, {columns(), width}}) {
+      const double elements = real(side.operands) * extent * k;
+      computing += elements * side.prologue_work / lanes;
+      // Short runs of memory are slower to read.
+      bytes += elements * (real(side.element_bytes) + 512 / (side.k_major ? real(loop.tile_k) : extent));
+    }
+    // Prefetches hide most of the shorter behind the longer.
+    const double moving = bytes * kCyclesOfAByte;
+    return kCyclesOfATask + std::max(computing, moving) + std::min(computing, moving) / 3;
   }
 
   // The mean over machines with few cores, the nominal number, and half as many again.
