@@ -94,33 +94,50 @@ TEST_F(CpuMatmulTest, SeveralProductsShareEitherOperand) {
 }
 
 // On a chip with AMX the instructions run as they are.
-TEST_F(CpuMatmulTest, AmxIsExact) {
-  if (infoOf(Device::cpu()).vector_bytes != 64) GTEST_SKIP() << "the code around AMX needs AVX-512";
-  const auto loadWithAmx = [](const std::vector<const KernelLaunch*>& launches) {
-    return mapped(launches, [](const KernelLaunch* launch) {
-      const std::string binary = CpuCompiler::get().compile("#define BRAZE_AMX 1\n" + launch->source, kernelHeaders());
-      // tilerelease
-      EXPECT_EQ(binary.find("\xC4\xE2\x78\x49\xC0") != std::string::npos, !launch->members[0].main_loop.empty());
-      return loadKernel(binary, launch->name, launch->device);
-    });
-  };
-  const AmxEmulator emulator;
-  for (const Product& product :
-       {Product{{1, 70, 99, 1061}, 0}, Product{{2, 33, 20, 17}, 1}, Product{{1, 130, 64, 96}, 2},
-        Product{{1, 9, 70, 515}, 3}, Product{{1, 20, 17, 9001}, 2}}) {
-    const Tensors inputs = operandsOf({product.sizes, product.layout, BFloat16});
-    SCOPED_TRACE(format("{}", product.sizes));
-    const FusionDefinition fusion = defineFusion(inputs, OUTPUTS(matmul(x[0], x[1])));
+class CpuAmxTest : public CpuMatmulFixture {
+ protected:
+  void SetUp() override {
+    if (infoOf(Device::cpu()).vector_bytes != 64) GTEST_SKIP() << "the code around AMX needs AVX-512";
+  }
+
+  void checkWithAmx(SchedulerType scheduler, const Tensors& inputs, const Definition& definition) {
+    const FusionDefinition fusion = defineFusion(inputs, definition);
     const Arguments arguments = argumentsOf(inputs);
     const CallInputs call(*fusion.fusion(), arguments, options());
+    const Target target{{options().enable, options().disable}, [](Device device) { return infoOf(device); }};
     const Executable executable(
-        makePlan(*fusion.fusion(), SignatureReader(*fusion.fusion()).read(call, options()),
-                 Target{{options().enable, options().disable}, [](Device device) { return infoOf(device); }}),
-        loadWithAmx);
+        makePlan(*fusion.fusion(), SignatureReader(*fusion.fusion()).read(call, options()), target),
+        [](const std::vector<const KernelLaunch*>& launches) { return mapped(launches, load); });
+    EXPECT_EQ(executable.report().schedulers(), Schedulers{scheduler});
     Host host;
     expectExact(fusion, inputs, executable.run(call, host)[0]);
     EXPECT_EQ(AmxEmulator::holders(), 0);
   }
+
+ private:
+  static std::shared_ptr<LoadedKernel> load(const KernelLaunch* launch) {
+    constexpr std::string_view kTileRelease = "\xC4\xE2\x78\x49\xC0";
+    const std::string binary = CpuCompiler::get().compile("#define BRAZE_AMX 1\n" + launch->source, kernelHeaders());
+    EXPECT_EQ(binary.find(kTileRelease) != std::string::npos, !launch->members[0].main_loop.empty());
+    return loadKernel(binary, launch->name, launch->device);
+  }
+
+  AmxEmulator emulator_;
+};
+
+TEST_F(CpuAmxTest, MatmulsAreExact) {
+  for (const Product& product :
+       {Product{{1, 70, 99, 1061}, 0}, Product{{2, 33, 20, 17}, 1}, Product{{1, 130, 64, 96}, 2},
+        Product{{1, 9, 70, 515}, 3}, Product{{1, 20, 17, 9001}, 2}}) {
+    SCOPED_TRACE(format("{}", product.sizes));
+    checkWithAmx(Matmul, operandsOf({product.sizes, product.layout, BFloat16}), OUTPUTS(matmul(x[0], x[1])));
+  }
+}
+
+TEST_F(CpuAmxTest, AChainIsExact) {
+  const Tensors inputs{randint({4, 250, 27}, -3, 4, BFloat16), randint({4, 27, 601}, -3, 4, BFloat16),
+                       randint({4, 601, 60}, -3, 4, BFloat16)};
+  checkWithAmx(Streaming, inputs, OUTPUTS(matmul(castOp(BFloat16, relu(matmul(x[0], x[1]))), x[2])));
 }
 
 }  // namespace

@@ -30,6 +30,14 @@ BRAZE_INLINE Region regionOf(const T* first, const T* second, int64 runs, int64 
   return {reinterpret_cast<const char*>(first), pitch, length * int64(sizeof(T)) + (ragged ? kCacheLine - 1 : 0), runs};
 }
 
+// `count` positions of a matmul's operand for `depth` values of K, given address(position, k).
+template <bool kAlongK, typename Address>
+BRAZE_INLINE Region operandRegion(int64 first, int64 count, int64 k, int64 depth, Address address) {
+  if (count <= 0 || depth <= 0) return {};
+  return regionOf(address(first, k), address(first + kAlongK, k + !kAlongK), kAlongK ? count : depth,
+                  kAlongK ? depth : count);
+}
+
 class Lookahead {
  public:
   BRAZE_INLINE void add(const Region& region) {

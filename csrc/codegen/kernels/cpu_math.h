@@ -88,6 +88,10 @@ BRAZE_INLINE V lesser(V a, V b) {
   return a != a ? a : largerOrSecond<false>(a, b);
 }
 
+// As scalars these would be branches, which the data decide.
+BRAZE_INLINE float greater(float a, float b) { return greater(splat<4>(a), splat<4>(b))[0]; }
+BRAZE_INLINE float lesser(float a, float b) { return lesser(splat<4>(a), splat<4>(b))[0]; }
+
 template <typename V>
 BRAZE_INLINE auto asFloat(V bits) {
   return bitCast<decltype(convert<float>(bits))>(bits);

@@ -47,12 +47,12 @@ struct MatmulTask {
   template <typename Which>
   BRAZE_INLINE Region rowRegion(Which operand, int64 row, int64 count, int64 k) const {
     return operandRegion<Kernel::kRowsAlongK>(
-        first_row + row, smaller(count, rows - row), k,
+        first_row + row, smaller(count, rows - row), k, depthAt(k),
         [&](int64 position, int64 at) { return Kernel::addressOfRow(operand, args, batch, position, at); });
   }
   template <typename Which>
   BRAZE_INLINE Region columnRegion(Which operand, int64 k) const {
-    return operandRegion<Kernel::kColumnsAlongK>(first_column, columns, k, [&](int64 position, int64 at) {
+    return operandRegion<Kernel::kColumnsAlongK>(first_column, columns, k, depthAt(k), [&](int64 position, int64 at) {
       return Kernel::addressOfColumn(operand, args, batch, position, at);
     });
   }
@@ -86,12 +86,6 @@ struct MatmulTask {
   int64 end_k;
 
  private:
-  template <bool kAlongK, typename Address>
-  BRAZE_INLINE Region operandRegion(int64 first, int64 count, int64 k, Address address) const {
-    return regionOf(address(first, k), address(first + kAlongK, k + !kAlongK), kAlongK ? count : depthAt(k),
-                    kAlongK ? depthAt(k) : count);
-  }
-
   template <int... kEach>
   BRAZE_INLINE void finish(int64 row, int64 count, int64 offset, Sequence<kEach...> /*products*/) const {
     using Index = typename Kernel::Index;

@@ -1,5 +1,5 @@
-// A chain of matmuls on the CPU. A task keeps a tile of rows and packs one chunk of keys and values at a time. Strips of
-// rows pass by them, so that a strip's products stay in the first-level cache until they are folded.
+// A chain of matmuls on the CPU. A task keeps a tile of rows and packs one chunk of keys and values at a time. Strips
+// of rows pass by them, so that a strip's products stay in the first-level cache until they are folded.
 #pragma once
 
 #include "braze/codegen/kernels/cpu_packing.h"
@@ -14,7 +14,8 @@ class CpuStream {
   using Index = typename Kernel::Index;
   static constexpr int kLanes = Kernel::kLanes;
   static constexpr int kChunk = Kernel::kChunk;
-  using Loaded = decltype(Kernel::loadRow(Operand<0>{}, *static_cast<Arguments*>(nullptr), *static_cast<Context*>(nullptr), 0, 0, 0));
+  using Loaded = decltype(Kernel::loadRow(Operand<0>{}, *static_cast<Arguments*>(nullptr),
+                                          *static_cast<Context*>(nullptr), 0, 0, 0));
   using V = decltype(widened(Loaded{}));
   using T = LaneOf<V>;
   using InnerTile = decltype(chooseTile<LaneOf<Loaded>, kLanes, Kernel::kRegisterRows, Kernel::kKeyVectors>());
@@ -40,9 +41,12 @@ class CpuStream {
   BRAZE_INLINE void run() {
     for (int64 row = 0; row < rows_; ++row) carried()[row] = {-T(infinity()), Kernel::start()};
     if constexpr (Kernel::kOuter) __builtin_memset(sumsOf(0), 0, (rows_ + kStrip) * args_.sums_pitch * sizeof(T));
-    wordsOf<Word, kLanes, Kernel::kRowsAlongK>(args_.rows, args_.depth, [this](int64 row, int64 k) BRAZE_INLINE_LAMBDA {
-      return Kernel::loadRow(Operand<0>{}, args_, context_, batch_, row, k);
-    }).packRows(scratch<Word>(args_.rows_offset), rowPitch(), first_row_, roundedUp(rows_, kStrip), 0, depthWords() * kElementsOfWord);
+    wordsOf<Word, kLanes, Kernel::kRowsAlongK>(args_.rows, args_.depth,
+                                               [this](int64 row, int64 k) BRAZE_INLINE_LAMBDA {
+                                                 return Kernel::loadRow(Operand<0>{}, args_, context_, batch_, row, k);
+                                               })
+        .packRows(scratch<Word>(args_.rows_offset), rowPitch(), first_row_, roundedUp(rows_, kStrip), 0,
+                  depthWords() * kElementsOfWord);
     const Span span = spanOf<Kernel>(args_, batch_, first_row_, rows_);
     InnerTile::acquire();
     for (int chunk = span.first; chunk < span.end; ++chunk) takeChunk(chunk);
@@ -51,7 +55,9 @@ class CpuStream {
   }
 
  private:
-  static BRAZE_INLINE int64 roundedUp(int64 value, int64 multiple) { return (value + multiple - 1) / multiple * multiple; }
+  static BRAZE_INLINE int64 roundedUp(int64 value, int64 multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+  }
 
   // Scratch memory, whose parts lower/streaming/cpu.cpp lays out.
   template <typename Element>
@@ -73,16 +79,38 @@ class CpuStream {
 
   __attribute__((noinline)) void pack(int64 first, int64 count) const {
     forEach(upTo<Kernel::kInner>(), [&](auto operand) BRAZE_INLINE_LAMBDA {
-      wordsOf<Word, kLanes, Kernel::kKeysAlongK>(args_.k, args_.depth, [&](int64 position, int64 k) BRAZE_INLINE_LAMBDA {
-        return Kernel::loadKey(operand, args_, context_, batch_, position, k);
-      }).template packPanels<InnerTile::kPanel>(keysOf(operand.kNumber * kChunk), keyPanelSize(), first, count, 0,
-                                                depthWords() * kElementsOfWord);
+      wordsOf<Word, kLanes, Kernel::kKeysAlongK>(
+          args_.k, args_.depth,
+          [&](int64 position, int64 k)
+              BRAZE_INLINE_LAMBDA { return Kernel::loadKey(operand, args_, context_, batch_, position, k); })
+          .template packPanels<InnerTile::kPanel>(keysOf(operand.kNumber * kChunk), keyPanelSize(), first, count, 0,
+                                                  depthWords() * kElementsOfWord);
     });
     if constexpr (Kernel::kOuter) {
-      wordsOf<Word, kLanes, Kernel::kColumnsAlongK>(args_.columns, args_.k, [&](int64 column, int64 k) BRAZE_INLINE_LAMBDA {
-        return Kernel::loadColumn(Operand<0>{}, args_, context_, batch_, column, k);
-      }).template packPanels<OuterTile::kPanel>(scratch<Word>(args_.values_offset), kValuePanelSize, first_column_, columns_, first, count);
+      wordsOf<Word, kLanes, Kernel::kColumnsAlongK>(
+          args_.columns, args_.k,
+          [&](int64 column, int64 k)
+              BRAZE_INLINE_LAMBDA { return Kernel::loadColumn(Operand<0>{}, args_, context_, batch_, column, k); })
+          .template packPanels<OuterTile::kPanel>(scratch<Word>(args_.values_offset), kValuePanelSize, first_column_,
+                                                  columns_, first, count);
     }
+  }
+
+  // The memory behind the keys and values of the chunk that starts at `first`.
+  BRAZE_INLINE auto regionsOf(int64 first) const {
+    const int64 count = smaller<int64>(kChunk, args_.k - first);
+    List<Region, Kernel::kInner + Kernel::kOuter> regions;
+    forEach(upTo<Kernel::kInner>(), [&](auto operand) BRAZE_INLINE_LAMBDA {
+      regions.items[operand.kNumber] = operandRegion<Kernel::kKeysAlongK>(
+          first, count, 0, args_.depth,
+          [&](int64 key, int64 k) { return Kernel::addressOfKey(operand, args_, batch_, key, k); });
+    });
+    if constexpr (Kernel::kOuter) {
+      regions.items[Kernel::kInner] = operandRegion<Kernel::kColumnsAlongK>(
+          first_column_, columns_, first, count,
+          [&](int64 column, int64 k) { return Kernel::addressOfColumn(Operand<0>{}, args_, batch_, column, k); });
+    }
+    return regions;
   }
 
   template <typename Tile>
@@ -96,24 +124,31 @@ class CpuStream {
     const int64 first = int64(chunk) * kChunk;
     const int64 count = roundedUp(smaller<int64>(kChunk, args_.k - first), larger(InnerTile::kPanel, 32));
     pack(first, count);
-    Lookahead none;
+    auto later = regionsOf(first + kChunk);
+    const int64 strips = (rows_ + kStrip - 1) / kStrip;
     for (int64 row = 0; row < rows_; row += kStrip) {
       const int64 height = smaller<int64>(kStrip, rows_ - row);
       const Span span = spanOf<Kernel>(args_, batch_, first_row_ + row, height);
       if (chunk < span.first || chunk >= span.end) continue;
+      Lookahead ahead;
+      for (Region& region : later.items) ahead.add(region.take(region.runs / (strips - row / kStrip)));
+      ahead.spreadOver(count / InnerTile::kPanel * (depthWords() / InnerTile::kDepthOfStep) + 1);
       const auto rows = stripAt<InnerTile>(scratch<Word>(args_.rows_offset) + row * rowPitch(), rowPitch());
       for (int inner = 0; inner < Kernel::kInner; ++inner) {
         for (int64 at = inner * kChunk; at < inner * kChunk + count; at += InnerTile::kPanel)
-          InnerTile::multiply(rows, keysOf(at), InnerTile::kPanel, depthWords(), productsOf(0) + at, kProductPitch, true, none);
+          InnerTile::multiply(rows, keysOf(at), InnerTile::kPanel, depthWords(), productsOf(0) + at, kProductPitch,
+                              true, ahead);
       }
       if constexpr (Kernel::kHasEdges) {
         if (!span.isInside(chunk)) foldStrip(Operand<1>{}, row, height, first / kLanes, count / kLanes);
       }
-      if (!Kernel::kHasEdges || span.isInside(chunk)) foldStrip(Operand<0>{}, row, height, first / kLanes, kChunk / kLanes);
+      if (!Kernel::kHasEdges || span.isInside(chunk))
+        foldStrip(Operand<0>{}, row, height, first / kLanes, kChunk / kLanes);
       const auto weights = stripAt<OuterTile>(reinterpret_cast<const Word*>(productsOf(0)), kProductPitch);
       for (int64 panel = 0; Kernel::kOuter && panel * OuterTile::kPanel < columns_; ++panel) {
         OuterTile::multiply(weights, scratch<Word>(args_.values_offset) + panel * kValuePanelSize, OuterTile::kPanel,
-                            count / kElementsOfWord, sumsOf(row) + panel * OuterTile::kPanel, args_.sums_pitch, false, none);
+                            count / kElementsOfWord, sumsOf(row) + panel * OuterTile::kPanel, args_.sums_pitch, false,
+                            ahead);
       }
     }
   }
@@ -139,11 +174,13 @@ class CpuStream {
       V largest = splat<kLanes>(row.maximum);
       for (Index vector = 0; vector < vectors; ++vector) {
         const V score = [&]<int... kEach>(Sequence<kEach...>) BRAZE_INLINE_LAMBDA {
-          return Kernel::score(form, args, context_, batch_, first_row_ + first_row + i, first + vector, first_column_ == 0)(
-              fresh, loadWhole<kLanes>(products + kEach * kChunk + vector * kLanes)...);
-        }(upTo<Kernel::kInner>());
+          return Kernel::score(form, args, context_, batch_, first_row_ + first_row + i, first + vector,
+                               first_column_ == 0)(fresh,
+                                                   loadWhole<kLanes>(products + kEach * kChunk + vector * kLanes)...);
+        }
+        (upTo<Kernel::kInner>());
         if constexpr (Kernel::kSoftmax) {
-          largest = greater(largest, score);
+          largest = greater(score, largest);
           storeWhole(products + vector * kLanes, score);
         } else {
           storeWeights(products, vector, score);
@@ -161,7 +198,9 @@ class CpuStream {
         All fresh = Kernel::start();
         for (Index vector = 0; vector < vectors; ++vector) {
           const V weights = weightExp((loadWhole<kLanes>(logits + vector * kLanes) - shift) * args.scale);
-          storeWeights(logits, vector, Kernel::weigh(form, args, context_, batch_, first_row_ + first_row + i, first + vector, fresh, weights));
+          storeWeights(
+              logits, vector,
+              Kernel::weigh(form, args, context_, batch_, first_row_ + first_row + i, first + vector, fresh, weights));
         }
         row.states = merged(row.states, fresh);
       }
@@ -178,7 +217,8 @@ class CpuStream {
   }
 
   BRAZE_INLINE void finish(int64 row) const {
-    const auto states = mapStates([](auto reducer, auto /*tag*/, auto state) BRAZE_INLINE_LAMBDA { return fold<decltype(reducer)>(state); },
+    const auto states = mapStates([](auto reducer, auto /*tag*/, auto state)
+                                      BRAZE_INLINE_LAMBDA { return fold<decltype(reducer)>(state); },
                                   carried()[row].states);
     const Carried<T, decltype(states)> totals{carried()[row].maximum, states};
     Kernel::conclude(args_, context_, batch_, first_row_ + row, first_column_ == 0, totals);
