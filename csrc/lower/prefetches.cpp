@@ -32,15 +32,14 @@ Prefetches::Prefetches(const LoopKernel& kernel, KernelBuilder& builder, Emitter
 
 void Prefetches::addIfStream(Stream stream) {
   const VariableSet variables = space_.indices.variablesOf(stream.offset);
-  const bool gathered = (variables & kIndirect) != 0;
-  if (variables == 0 || (!gathered && (space_.variables & ~variables) != 0)) return;
+  if (variables == 0 || variables != space_.variables) return;
   // Neighbouring windows share their cache lines.
   if (anyOf(streams_, [&](const Stream& other) {
         return other.tensor == stream.tensor && other.offset.terms == stream.offset.terms &&
                std::abs(other.offset.constant - stream.offset.constant) < 16;
       }))
     return;
-  gathers_ |= gathered;
+
   streams_.push_back(std::move(stream));
 }
 
@@ -56,7 +55,7 @@ void Prefetches::inPass(LoopNest& nest, int pass, int passes) {
   }
   const int64_t steps = nest.extentOf(Part::Steps, ParallelType::Serial);
   const bool inner = nest.has(Part::Steps, ParallelType::Vectorize);
-  if (!inner || !row || (passes == 1 && !gathers_) || steps * indices.lanes() > kLongestRow)
+  if (!inner || !row || passes == 1 || steps * indices.lanes() > kLongestRow)
     return emitAt(nest.pointsWith({{*step, nest.indexOf(*step) + (inner ? vectors_ahead : kRowsAhead)}}));
   // Each pass asks for its share of a later row, so that memory is never idle.
   const kir::Value share = builder_.define("share", kir::Type::index(),
@@ -80,39 +79,15 @@ Index Prefetches::distance(int64_t steps) {
   return emitter_.indices().variable(builder_.sizeArgument(steps), steps + 1);
 }
 
-// Whether every index in the offset is just loaded, and is the same for all lanes.
-bool Prefetches::isKnownEarly(const Index& offset, const Point& point) const {
-  if ((space_.indices.variablesOf(offset) & kIndirect) == 0) return true;
-  return allOf(space_.indirections, [&](const auto& entry) {
-    const Use* index = &space_.uses[entry.second.use];
-    const bool uniform = allOf(space_.variablesIn(index->variables & space_.variables), [&](int variable) {
-      return !emitter_.indices().variesByLane(point.variables[variable]);
-    });
-    while (index->kind == Use::Kind::Compute && index->tensor->definition()->isView())
-      index = &space_.uses[index->operands.back().use];
-    return uniform && index->kind == Use::Kind::Load;
-  });
-}
-
 void Prefetches::emitAt(const std::vector<Point>& points) {
   IndexEmitter& indices = emitter_.indices();
-  const size_t outside = builder_.depth();
-  if (gathers_ && anyOf(streams_, [&](const Stream& stream) {
-        return (space_.indices.variablesOf(stream.offset) & kIndirect) != 0 && isKnownEarly(stream.offset, points[0]);
-      })) {
-    // A bad index is reported when its own point is reached.
-    builder_.openIf(KernelBuilder::literal(true, DataType::Bool));
-    builder_.run("Context context{}");
-  }
   for (const Point& point : points) {
     for (const auto& [tensor, offset, written] : streams_) {
-      if (!isKnownEarly(offset, point)) continue;
       if (const std::optional<Index> start = indices.startOfRun(emitter_.at(offset, point)))
         builder_.run(format("prefetch{}({} + {})", written ? "ToWrite" : "", builder_.pointerTo(tensor, written),
                             indices.valueOf(*start)));
     }
   }
-  builder_.closeTo(outside);
 }
 
 }  // namespace braze

@@ -1,4 +1,4 @@
-// A CPU's own prefetcher stops at every page, cannot follow a tile or a gather, and idles while a kernel goes over a
+// A CPU's own prefetcher stops at every page, cannot follow a tile, and idles while a kernel goes over a
 // row that is already in the cache. So generated loops ask for the memory of a later point. On a GPU this emits
 // nothing.
 #pragma once
@@ -25,7 +25,7 @@ class Prefetches {
 
   void addIfStream(Stream stream);
   Index distance(int64_t steps);
-  bool isKnownEarly(const Index& offset, const Point& point) const;
+
   // The points need not exist.
   void emitAt(const std::vector<Point>& points);
 
@@ -34,7 +34,6 @@ class Prefetches {
   KernelBuilder& builder_;
   Emitter& emitter_;
   std::vector<Stream> streams_;
-  bool gathers_ = false;
 };
 
 }  // namespace braze

@@ -82,10 +82,10 @@ TEST_F(CpuBackendTest, RowsThatAnIndexPicksHaveALoopOfTheirOwn) {
   const Outcome outcome = check(inputs, definition);
   EXPECT_TRUE(allOf(outcome.schedulers(), [](SchedulerType type) { return type == PointWise; }));
   EXPECT_TRUE(mentions(outcome.parameters(), {"Serial, Serial"}));
-  // The prefetch meets the later one first.
+
   Values indices(41, 1);
   indices[2] = 77;
-  indices[11] = indices[12] = indices[13] = 99;
+  indices[11] = 99;
   EXPECT_TRUE(failsWith([&] { run({inputs[0], tensorOf({41}, indices, Int)}, definition); }, {"index 77"}));
 }
 
