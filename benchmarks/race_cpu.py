@@ -79,7 +79,7 @@ def speed_up(name: str, runs: dict[str, Callable[[], torch.Tensor]]) -> float:
     rounds = [{who: seconds_of(run, calls[who]) for who, run in runs.items()} for _ in range(ROUNDS)]
     times = {who: statistics.median(each[who] for each in rounds) for who in runs}
     ratio = min(seconds for who, seconds in times.items() if who != "braze") / times["braze"]
-    shown = "".join(f"{who:>10}{1e6 * seconds:9.1f} us" for who, seconds in times.items())
+    shown = "".join(f"{who:>10} {1e6 * seconds:9.1f} us" for who, seconds in times.items())
     print(f"{name:20}{shown}{ratio:7.2f}x  relative difference {error:.0e}", flush=True)
     return ratio
 
