@@ -9,6 +9,8 @@ import torch
 from torch import fx
 
 from braze import _core
+from braze.backend.convolutions import convolve_channels_last
+from braze.backend.in_place import scatter_into_inputs, scatter_into_intermediates
 from braze.backend.options import Options
 from braze.backend.partition import is_update, partition, sources_of
 from braze.backend.randomness import is_seed
@@ -45,8 +47,11 @@ class _Assembler:
         self._attributes: dict[str, Any] = {}
         self._copies: dict[fx.Node | sympy.Expr, Any] = {}
         _simplify(module.graph)
+        scatter_into_inputs(module.graph)
         self._sizes = Sizes(module.graph)
         self._support = find_support(module.graph, self._sizes)
+        scatter_into_intermediates(module.graph, self._support.computed)
+        convolve_channels_last(module.graph, self._support)
 
     def assemble(self) -> fx.GraphModule:
         source = self._module.graph

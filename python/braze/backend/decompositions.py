@@ -11,7 +11,10 @@ import torch
 from torch import Tensor
 from torch._decomp import get_decompositions
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.symbolic_shapes import guard_or_true
 
+from braze.backend.convolutions import convolution
+from braze.backend.embeddings import embedding_backward
 from braze.backend.foreach import FOREACH_DECOMPOSITIONS
 from braze.backend.randomness import RANDOM_DECOMPOSITIONS
 from braze.backend.tensors import is_supported, tensors_in
@@ -46,6 +49,18 @@ def _to_copy(x: Tensor, *, dtype: torch.dtype | None = None, **options: Any) -> 
     return torch.ops.prims.convert_element_type(x, dtype)
 
 
+def _log_softmax(x: Tensor, axis: int, half_to_float: bool) -> Any:
+    """In ops that a backward pass may recompute, since the result is the largest tensor of a language model."""
+    if not x.is_floating_point() or x.ndim == 0 or not guard_or_true(x.numel() > 0):
+        return NotImplemented
+    wide = x.to(torch.promote_types(x.dtype, torch.float32)).contiguous()
+    shifted = wide - wide.amax(axis, True)
+    # Before a maximum that is saved, the core rounds 16-bit values. The copysign changes nothing, but has the same
+    # effect in the backward pass, whose values would otherwise not fit the saved maximum and sum.
+    result = shifted.copysign(shifted) - shifted.exp().sum(axis, True).log()
+    return result if half_to_float else result.to(x.dtype)
+
+
 def _nll_loss_backward(
     gradient: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, total: Tensor
 ) -> Tensor:
@@ -77,7 +92,12 @@ def decompositions_for(fallback_random: bool) -> Mapping[Any, Callable[..., Any]
         **get_decompositions([getattr(aten, name) for name in _FROM_PYTORCH.split()]),
         **FOREACH_DECOMPOSITIONS,
         **({} if fallback_random else RANDOM_DECOMPOSITIONS),
+        aten._log_softmax.default: _log_softmax,
         aten._to_copy.default: _to_copy,
+        # Autograd detaches each result that it saves, and PyTorch's partitioner recomputes no `detach`.
+        aten.detach.default: aten.alias.default,
+        aten.convolution.default: convolution,
+        aten.embedding_dense_backward.default: embedding_backward,
         aten.nll_loss_backward.default: _nll_loss_backward,
         aten.nll_loss2d_backward.default: _nll_loss_backward,
     }

@@ -54,7 +54,7 @@ def partition(graph: fx.Graph, support: Support, sizes: Sizes) -> list[Stage]:
     return stages
 
 
-def _written_by(node: fx.Node) -> set[StorageWeakRef]:
+def written_by(node: fx.Node) -> set[StorageWeakRef]:
     if is_update(node):
         return storages_of(node.all_input_nodes[0])
     # Only an operator's schema can promise that it writes nothing.
@@ -79,7 +79,7 @@ def _predecessors(nodes: list[fx.Node], support: Support, sizes: Sizes) -> dict[
         if is_update(node) and node.all_input_nodes[0].op != "placeholder":
             support.computed.discard(node)
         sources = sources_of(node, support, sizes)
-        read, written = {storage for source in sources for storage in storages_of(source)}, _written_by(node)
+        read, written = {storage for source in sources for storage in storages_of(source)}, written_by(node)
         writers = [writer[storage] for storage in read | written if storage in writer]
         # A fusion reads its inputs as they were before its updates.
         support.computed.difference_update(writers)

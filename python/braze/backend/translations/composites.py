@@ -20,11 +20,6 @@ def softmax(site: Site, x: TensorView, axis: int, half_to_float: bool) -> Tensor
     return site.ops.softmax(x, axis)
 
 
-@translates(aten._log_softmax.default)
-def log_softmax(site: Site, x: TensorView, axis: int, half_to_float: bool) -> TensorView:
-    return site.ops.log_softmax(x, axis)
-
-
 def safe_softmax_of(ops: Ops, x: TensorView, axis: int) -> TensorView:
     """A row that is wholly masked gives zeros."""
     return ops.where(ops.eq(ops.max(x, axis, True), float("-inf")), 0, ops.softmax(x, axis))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from braze._core import DataType, TensorView
 from braze.backend.translations.registry import Extent, Operand, Site, require, slice_axis, translates, with_axes
@@ -125,3 +126,38 @@ def index(site: Site, x: TensorView, indices: Sequence[TensorView | None]) -> Te
         count = ops.mul(count, ops.size(x, axis))
     assert isinstance(flat, TensorView)
     return _take(site, ops.reshape(x, [*shape[:place], count, *shape[place:]]), place, flat, False, "index")
+
+
+def _put(
+    site: Site, base: TensorView, axis: int, index: TensorView, source: TensorView, wrap: bool, reported: str
+) -> TensorView:
+    """For an index with one element. With more, each element of the result would have to search them."""
+    ops = site.ops
+    # A result with no elements would check no index.
+    require(index.ndim == 1 and statically_known_true(site.result.numel() > 0))
+    positions = ops.iota(ops.size(base, axis), device=site.device)
+    chosen = ops.eq(positions, _take(site, positions, 0, index, wrap, reported))
+    return ops.where(with_axes(ops, chosen, after=base.ndim - 1 - axis), source, base)
+
+
+@translates(aten.index_copy.default)
+def index_copy(site: Site, base: TensorView, axis: int, index: TensorView, source: TensorView) -> TensorView:
+    given_base, _, given_index, given_source = site.arguments
+    require(base.ndim == source.ndim > 0 and index.dtype() == DataType.Int and source.dtype() == base.dtype())
+    axis %= base.ndim
+    row = [1 if i == axis else size for i, size in enumerate(given_base.shape)]
+    require(statically_known_true(sym_eq([given_index.numel(), *given_source.shape], [1, *row])))
+    return _put(site, base, axis, index, source, False, "index_copy")
+
+
+@translates(aten.index_put.default)
+def index_put(
+    site: Site, base: TensorView, indices: Sequence[TensorView | None], source: TensorView, accumulate: bool = False
+) -> TensorView:
+    by_axis = {axis: index for axis, index in enumerate(indices) if index is not None}
+    require(len(by_axis) == 1 and source.ndim <= base.ndim and source.dtype() == base.dtype())
+    ((axis, index),) = by_axis.items()
+    require(index.dtype() in (DataType.Int, DataType.Int32))
+    require(statically_known_true(site.arguments[1][axis].numel() == 1))
+    source = site.ops.expand(source, [1 if i == axis else size for i, size in enumerate(site.shape)])
+    return _put(site, base, axis, index, site.ops.add(base, source) if accumulate else source, True, "index_put")
