@@ -2,10 +2,10 @@
 
 import pytest
 import torch
+import transformers
 
-from comparison import recorded, schedulers_of
-
-transformers = pytest.importorskip("transformers")
+from architectures import ARCHITECTURES, placed
+from comparison import assert_close, recorded, schedulers_of
 
 ENCODER = {"num_hidden_layers": 1, "hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48}
 SMALL = {
@@ -52,3 +52,39 @@ def test_gpt2_generates_eagers_text(load, device):
     model.forward, recorder = recorded(model.forward, fullgraph=False)
     assert torch.equal(model.generate(prompt, **settings), expected)
     assert "normalization" in schedulers_of(recorder.report())
+
+
+#: By parts of their names.
+LEFT_TO_PYTORCH = {
+    "vit": ["convolution"],
+    "whisper": ["convolution"],
+    "resnet": ["convolution"],
+    "mixture_of_experts": ["topk", "sort", "histc", "grouped_mm", "index_copy", "index_put"],
+}
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_an_architecture_matches_eager(name, device):
+    # PyTorch traces a grouped matmul in no other type.
+    dtype = torch.bfloat16 if name == "mixture_of_experts" else torch.float32
+    model, inputs = placed(ARCHITECTURES[name](small=True), device, dtype)
+    compiled, recorder = recorded(model.eval())
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        got, expected = (run(**inputs)[0] for run in (compiled, model))
+    assert_close(got, expected)
+    report, left = recorder.report(), ["attention", *LEFT_TO_PYTORCH.get(name, [])]
+    assert [op for op in report.fallbacks if not any(part in op for part in left)] == []
+    assert set(schedulers_of(report)) - {"expr_eval"}
+
+
+def test_a_static_cache_is_written_in_place(device):
+    config = transformers.LlamaConfig(**ENCODER, vocab_size=100)
+    model = transformers.LlamaForCausalLM(config).to(device).eval().requires_grad_(False)
+    compiled, recorder = recorded(model)
+    tokens, logits = torch.randint(100, (2, 7), device=device), []
+    for step in model, compiled:
+        cache = transformers.StaticCache(config, max_cache_len=16)
+        model(tokens[:, :4], past_key_values=cache)
+        logits.append(torch.cat([step(token, past_key_values=cache).logits for token in tokens[:, 4:].split(1, 1)], 1))
+    assert_close(logits[1], logits[0])
+    assert [op for op in recorder.report().fallbacks if "attention" not in op] == ["aten.index_copy_.default"] * 6

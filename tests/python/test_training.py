@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from architectures import gpt2_with_loss, placed
 from comparison import assert_close, recorded, schedulers_of
 
 VOCABULARY, WIDTH, TOKENS = 23, 32, 12
@@ -66,6 +67,41 @@ def test_training_under_autocast(device):
     assert 0 < error_of(torch.compile(ours, backend="braze")) <= 1.1 * error_of(eager)
 
 
+def test_gpt2_trains_under_autocast_with_adamw(device):
+    exact, inputs = placed(gpt2_with_loss(small=True), device)
+    eager, ours = copy.deepcopy(exact), copy.deepcopy(exact)
+
+    def train(model, wrap, autocast):
+        optimizer = torch.optim.AdamW(model.parameters(), lr=0.01, foreach=True)
+        forward, update = wrap(model, True), wrap(optimizer.step, False)
+        losses, gradients = [], []
+        for _ in range(8):
+            optimizer.zero_grad()
+            with torch.autocast(device, torch.bfloat16, autocast):
+                loss = forward(**inputs).loss
+            loss.backward()
+            losses.append(loss.detach())
+            gradients.append(torch.cat([parameter.grad.flatten() for parameter in model.parameters()]))
+            update()
+        return torch.stack(losses), gradients[0]
+
+    def compiled(function, fullgraph):
+        run, recorder = recorded(function, fullgraph=fullgraph)
+        recorders.append(recorder)
+        return run
+
+    recorders = []
+    losses, gradient = train(exact, lambda function, _: function, False)
+    _, eager_gradient = train(eager, lambda function, _: function, True)
+    our_losses, our_gradient = train(ours, compiled, True)
+    assert (our_gradient - gradient).norm() <= 1.1 * (eager_gradient - gradient).norm()
+    torch.testing.assert_close(our_losses, losses, rtol=2e-2, atol=0)
+    assert our_losses[-1] < 0.8 * our_losses[0]
+    model, optimizer = (recorder.report() for recorder in recorders)
+    assert {op for op in model.fallbacks if "attention" not in op} == {"aten.embedding_dense_backward.default"}
+    assert (optimizer.fallbacks, set(schedulers_of(optimizer))) == ([], {"pointwise"})
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_the_gradient_finds_a_16_bit_maximum(dtype, device):
     def function(x):
@@ -75,6 +111,24 @@ def test_the_gradient_finds_a_16_bit_maximum(dtype, device):
     compiled, recorder = recorded(function)
     assert_close(*(torch.autograd.grad(run(x).sum(), x)[0] for run in (compiled, function)))
     assert schedulers_of(recorder.report()) == ["normalization"] * 2
+
+
+def test_a_loss_saves_only_its_16_bit_logits(device):
+    def loss_of(x, targets):
+        return F.cross_entropy((x * 7.3).float(), targets)
+
+    def save(tensor):
+        saved.append(tensor)
+        return tensor
+
+    x, saved = torch.randn(30, 500, dtype=torch.bfloat16, device=device, requires_grad=True), []
+    targets = torch.randint(500, (30,), device=device)
+    compiled, recorder = recorded(loss_of)
+    with torch.autograd.graph.saved_tensors_hooks(save, lambda tensor: tensor):
+        loss = compiled(x, targets)
+    assert_close(*(torch.autograd.grad(value, x)[0] for value in (loss, loss_of(x, targets))))
+    assert sum(tensor.nbytes for tensor in saved) < 1.1 * x.nbytes
+    assert set(schedulers_of(recorder.report())) <= {"normalization", "reduction"}
 
 
 def test_batch_norm_updates_its_statistics(device):
