@@ -1,0 +1,184 @@
+"""Failures leave the process usable, and a long run does not grow."""
+
+import gc
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+
+import braze
+from comparison import assert_close
+
+
+def outer_product():
+    with braze.FusionDefinition() as fd:
+        x = fd.define_tensor([-1])
+        fd.add_output(fd.ops.unsqueeze(x, 1) * x)
+    return fd
+
+
+def run_definition():
+    fd = outer_product()
+    return lambda x: fd.execute([x])[0]
+
+
+def run_compiled():
+    return torch.compile(lambda x: x[:, None] * x, backend="braze", dynamic=True)
+
+
+ways = pytest.mark.parametrize("make", [run_definition, run_compiled])
+
+# Four bytes for each pair of these are more than an address space holds.
+TOO_MANY = 2**28
+
+
+@ways
+def test_running_out_of_memory(make, device):
+    run, x = make(), torch.arange(5.0, device=device)
+    with pytest.raises(RuntimeError, match=r"can't allocate memory|out of memory"):
+        run(x[:1].expand(TOO_MANY))
+    assert torch.equal(run(x), x.outer(x))
+
+
+def test_running_out_of_memory_with_arrays():
+    run, x = run_definition(), torch.arange(5.0)
+    with pytest.raises(braze.Error, match=f"out of memory: cannot allocate {4 * TOO_MANY**2} bytes"):
+        run(x[:1].expand(TOO_MANY).numpy())
+    assert run(x.numpy()).tolist() == x.outer(x).tolist()
+
+
+# A process finds its compiler once, so these need one of their own. `mishap` is what the compiler does while it exists.
+AFTER_A_MISHAP = """
+import sys, pathlib, torch, test_reliability
+run, x = getattr(test_reliability, sys.argv[1])(), torch.arange(5.0)
+try:
+    try:
+        run(x)
+    except Exception as error:
+        print(type(error).__name__, error)
+except KeyboardInterrupt:
+    print("KeyboardInterrupt")
+pathlib.Path(sys.argv[2]).unlink()
+assert torch.equal(run(x), x.outer(x))
+print(test_reliability.outer_product().explain([x]).segments[0].scheduler)
+"""
+
+
+def after_a_mishap(make, folder, mishap):
+    compiler, script = folder / "compiler", folder / "mishap"
+    script.write_text(mishap)
+    compiler.write_text('#!/bin/sh\nm="${0%/*}/mishap"\nif [ -e "$m" ]; then . "$m"; fi\nexec c++ "$@"\n')
+    compiler.chmod(0o755)
+    done = subprocess.run(
+        [sys.executable, "-c", AFTER_A_MISHAP, make.__name__, script],
+        cwd=Path(__file__).parent,
+        env={**os.environ, "BRAZE_CXX": str(compiler), "NVFUSER_DISABLE": "kernel_cache"},
+        # In a session of its own, a signal to the process group reaches nothing else.
+        start_new_session=True,
+        # A job in the background starts with the signal ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+@ways
+def test_a_failed_compile(make, tmp_path):
+    lines = after_a_mishap(make, tmp_path, 'case "$*" in *-shared*) echo "No space left on device"; exit 1; esac')
+    assert lines[0] == f"Error {tmp_path}/compiler could not compile a generated kernel:"
+    assert (lines[1], lines[-1]) == ("No space left on device", "pointwise")
+
+
+@ways
+def test_ctrl_c_during_a_compile(make, tmp_path):
+    """As from a terminal, the signal goes to the compiler too."""
+    lines = after_a_mishap(make, tmp_path, 'case "$*" in *-shared*) kill -INT 0; esac')
+    assert lines == ["KeyboardInterrupt", "pointwise"]
+
+
+@ways
+def test_ctrl_c_during_a_run(make, device):
+    run, x = make(), torch.arange(2000.0, device=device)
+    run(x)
+
+    def run_until_interrupted():
+        threading.Timer(0.02, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
+        while True:
+            run(x)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run_until_interrupted()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert torch.equal(run(x), x.outer(x))
+
+
+def growth_over(calls, device):
+    def in_use():
+        gc.collect()
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+        return resident + (torch.cuda.memory_allocated() if device == "cuda" else 0)
+
+    before = in_use()
+    calls()
+    return in_use() - before
+
+
+def scaled_softmax(x):
+    return (x / x.abs().amax(0)).softmax(1)
+
+
+def softmax_definition():
+    with braze.FusionDefinition() as fd:
+        x = fd.define_tensor([-1, -1])
+        fd.add_output(fd.ops.softmax(x / fd.ops.max(fd.ops.abs(x), [0]), 1))
+    return lambda x: fd.execute([x])[0]
+
+
+def softmax_compiled():
+    return torch.compile(scaled_softmax, backend="braze", dynamic=True)
+
+
+@pytest.mark.parametrize("make", [softmax_definition, softmax_compiled])
+def test_memory_is_flat_over_many_calls(make, device, pytestconfig):
+    run, x = make(), torch.randn(300, 7, device=device)
+    count = 100_000 if pytestconfig.getoption("whole") else 20_000
+
+    def calls(count):
+        for _ in range(count):
+            run(x)
+
+    calls(1000)
+    growth = growth_over(lambda: calls(count), device)
+    print(f"{growth} bytes over {count} calls")
+    assert growth < 2**18
+    assert_close(run(x), scaled_softmax(x))
+
+
+@pytest.mark.parametrize("make", [softmax_definition, softmax_compiled])
+def test_memory_is_flat_over_many_shapes(make, device, pytestconfig):
+    """Once the cache of plans is full."""
+    count = 10_000 if pytestconfig.getoption("whole") else 1500
+    run, x = make(), torch.randn(1100 + count, 8, device=device)
+
+    def calls(rows):
+        for row in rows:
+            run(x[:row])
+
+    # The largest and the smallest first, so that kernels and the allocator's heap are there.
+    calls([*range(len(x), 100, -50), *range(100, 1100)])
+    growth = growth_over(lambda: calls(range(1100, len(x))), device)
+    print(f"{growth} bytes over {count} shapes")
+    assert growth < 2**21
+    assert_close(run(x), scaled_softmax(x))
