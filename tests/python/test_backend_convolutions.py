@@ -1,11 +1,11 @@
-"""What the fusions around a convolution take over."""
+"""What the fusions around a convolution take over, and pooling."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from comparison import assert_same_strides, recorded, schedulers_of
+from comparison import assert_same_strides, check, recorded, schedulers_of
 
 
 def block(x, first, second, bias):
@@ -40,3 +40,14 @@ def test_convolutions_between_fusions_have_their_channels_last(dynamic, device):
         compiled(*inputs)
     # The caller sees the result of the last one.
     assert operands == [True, True, False]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_small_pooling_windows_are_unrolled(layout, dynamic, device):
+    def function(x):
+        return F.max_pool2d(x, 3, 2, 1), F.avg_pool2d(x, (2, 3), (3, 1), (1, 0))
+
+    x = torch.randn(2, 5, 11, 8, device=device).contiguous(memory_format=layout) - 2
+    x[1, 2, 3, 4] = torch.nan
+    check(function, x, schedulers={"pointwise"}, dynamic=dynamic)
