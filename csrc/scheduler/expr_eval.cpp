@@ -1,4 +1,4 @@
-// Takes a lone matmul or linear, for cuBLASLt or Eigen, and any op on a CPU that has no compiler.
+// Takes a lone matmul or linear, for cuBLASLt or the CPU's main loops, and any op on a CPU that has no compiler.
 #include <utility>
 
 #include "braze/base/containers.h"
@@ -115,6 +115,8 @@ Verdict acceptsExprEval(const Problem& problem) {
 
 Schedule scheduleExprEval(const Problem& problem) {
   if (problem.device.isCuda()) return scheduleLibraryCall(*problem.segment.matmuls()[0], *problem.target);
+  // The generated kernel is the CPU's library: it is built for this chip, and Eigen for the oldest.
+  if (problem.device.compiles && problem.hasSpace()) return scheduleMatmul(problem);
   return {"op by op", {Evaluation{problem.segment}}};
 }
 

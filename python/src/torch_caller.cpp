@@ -155,6 +155,8 @@ Tensor TorchCaller::allocateOutput(const Shape& sizes, const Strides& strides, D
 }
 
 std::shared_ptr<void> TorchCaller::allocateScratch(int64_t bytes, Device device) {
+  // PyTorch keeps no freed memory on the CPU, so its pages would fault in again on every call.
+  if (!device.isCuda()) return Host::allocateScratch(bytes, device);
   const nb::gil_scoped_acquire gil;
   nb::object tensor = emptyStrided({bytes}, {1}, DataType::UInt8, device);
   void* data = dataOf(describe(tensor));

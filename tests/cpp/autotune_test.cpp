@@ -132,11 +132,13 @@ TEST_P(AutotuneTest, AFailingTimerRecordsNothing) {
   EXPECT_EQ(check(inputs, OUTPUTS(exp(x[0]), neg(x[1]))).report.launches, 2);
 }
 
-// The output's bits, of a matmul that the library and our kernel add up in different orders.
+// The scheduler of a matmul, and its output's bits.
 std::string bitsOfMatmul(const RunOptions& options) {
   const Tensors inputs{Tensor::randn({40, 700}, Float, {}, 1), Tensor::randn({700, 48}, Float, {}, 2)};
-  const Tensor output = defineFusion(inputs, OUTPUTS(matmul(x[0], x[1]))).execute(argumentsOf(inputs), options)[0];
-  return digestOf({static_cast<const char*>(output.data), static_cast<size_t>(4 * output.numel())});
+  FusionDefinition fusion = defineFusion(inputs, OUTPUTS(matmul(x[0], x[1])));
+  const Tensor output = fusion.execute(argumentsOf(inputs), options)[0];
+  return format("{} ", fusion.executorCache().getMostRecentKernelRuntime()->schedulers()[0]) +
+         digestOf({static_cast<const char*>(output.data), static_cast<size_t>(4 * output.numel())});
 }
 
 TEST(AutotuneProcessesTest, EightThatRaceEndWithTheSameBits) {
@@ -161,7 +163,8 @@ TEST(AutotuneProcessesTest, EightThatRaceEndWithTheSameBits) {
         setTimer([&](const Trial& trial) {
           // None finishes until all have missed the cache.
           writeFile(scope.pathOf(format("timing/{}", rank)), "");
-          for (int i = 0; i < 30'000 && std::distance(std::filesystem::directory_iterator(scope.pathOf("timing")), {}) < 8; ++i)
+          for (int i = 0;
+               i < 30'000 && std::distance(std::filesystem::directory_iterator(scope.pathOf("timing")), {}) < 8; ++i)
             usleep(1000);
           return (trial.candidate == "ours") == (rank % 2 == 0) ? 1 : 2;
         });

@@ -21,6 +21,7 @@ std::string toString(const MatmulParams& params) {
                  },
                  [](ReductionLoop) { return std::string("as a reduction"); },
                  [](const CpuMatmulParams& cpu) {
+                   if (cpu.few_rows && !cpu.dots) return std::string("scaled rows");
                    return format("{} {}x{} in registers", cpu.dots ? "dot products," : "packed,", cpu.register_rows,
                                  cpu.register_vectors * (cpu.dots ? 1 : cpu.lanes));
                  }},

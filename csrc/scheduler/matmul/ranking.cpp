@@ -164,7 +164,7 @@ MatmulParams bestMatmulParams(const Problem& problem) { return bestFor(matmulSiz
 double libraryMicrosecondsOf(const Problem& problem) {
   MatmulSizes sizes = matmulSizesOf(problem);
   const double products = real(sizes.outputs()) * real(sizes.k);
-  // Eigen is built for the oldest x86-64.
+  // A CPU's library is the same main loop. Rating it lower leaves every matmul to one scheduler under fuse_matmul.
   if (!problem.device.isCuda()) return 3 * bestFor(sizes, problem).estimated_microseconds;
   const bool aligned = sizes.sides[0].aligned && sizes.sides[1].aligned && sizes.output_aligned;
   const bool thin = sizes.k <= 128 ||

@@ -20,7 +20,7 @@ std::vector<MatmulParams> rankMatmulParams(const Problem& problem);
 // The first of them, for less.
 MatmulParams bestMatmulParams(const Problem& problem);
 
-// The estimate for cuBLASLt, or Eigen, on a segment that is one matmul.
+// The estimate for the library on a segment that is one matmul.
 double libraryMicrosecondsOf(const Problem& problem);
 
 // Offers the decision between the two where both can run a segment. Any other segment keeps the proposed scheduler.
