@@ -41,6 +41,8 @@ Outcome runProgram(std::vector<std::string> command, const TemporaryFolder& fold
   int status = 0;
   while (started && waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
+  // Ctrl-C reaches the compiler too, and says nothing about whether it works.
+  BRAZE_CHECK(!WIFSIGNALED(status), "{} was stopped by signal {}", command[0], WTERMSIG(status));
   return {started && status == 0, readFile(log).value_or("")};
 }
 

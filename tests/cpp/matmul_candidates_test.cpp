@@ -77,7 +77,7 @@ BRAZE_SUITE(DirectMatmulTest, (std::vector{Backend::Cuda, Backend::Shim}));
 TEST_P(DirectMatmulTest, FewRowsAgainstPlainGatedAndQuantisedWeights) {
   generateEveryMatmul();
   enable(EnableOption::FuseMultipleMatmuls);
-  for (const auto& [rank, m, k] : {std::tuple{0, 3, 1112}, {1, 13, 203}, {2, 16, 2304}}) {
+  for (const auto& [rank, m, k] : {std::tuple{0, 3, 1112}, {1, 7, 203}, {2, 16, 2304}}) {
     decideBy(takingUnpadded("direct", rank));
     const Tensor tokens = randn({m, k}, BFloat16);
     for (const Outcome& outcome : {checkAs(Matmul, {tokens, randint({75, k}, -127, 128, Int8), randn({75}, BFloat16)},

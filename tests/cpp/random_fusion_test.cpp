@@ -12,6 +12,7 @@ TEST_P(RandomFusionTest, AgreesWithTheReference) {
   options().disable = random.options.disable;
   if (backend() == Backend::Shim) generateEveryMatmul();
   if (given() % 7 < 3) takeMatmulCandidate(given() % 31);
+  if (given() % 7 > 3) streamEveryChain(given() % 11);
   // A GPU with few multiprocessors takes the schedules for large problems at small sizes.
   if (given() % 3 == 0) shimGpu() = DeviceInfo::a100();
   if (given() % 2 == 0) shimGpu().processors = 1 + static_cast<int>(given() % 5);

@@ -60,12 +60,12 @@ CASES = {
     "ragged_chain_whose_function_moves_zero": (
         lambda a, b, c: (a @ b).exp() @ c,
         lambda: [randn(515, 12) / 8, randn(12, 301) / 8, torch.ones(301, 5)],
-        MATMULS,
+        MATMULS | {"streaming"},
     ),
     "chain_that_returns_its_middle": (
         lambda a, b, c: (h := a @ b, h.tanh() @ c),
         lambda: [randn(260, 8), randn(8, 130), randn(130, 8) / 8],
-        MATMULS,
+        MATMULS | {"streaming"},
     ),
     "narrow_product_meets_float32": (
         lambda a, b, c: (c - a @ b).bfloat16(),

@@ -99,9 +99,10 @@ def test_a_failed_compile(make, tmp_path):
 
 
 @ways
-def test_ctrl_c_during_a_compile(make, tmp_path):
+@pytest.mark.parametrize("step", ["-dM", "-shared"], ids=["probing", "building"])
+def test_ctrl_c_during_a_compile(make, step, tmp_path):
     """As from a terminal, the signal goes to the compiler too."""
-    lines = after_a_mishap(make, tmp_path, 'case "$*" in *-shared*) kill -INT 0; esac')
+    lines = after_a_mishap(make, tmp_path, f'case "$*" in *{step}*) kill -INT 0; esac')
     assert lines == ["KeyboardInterrupt", "pointwise"]
 
 

@@ -47,19 +47,11 @@ Segment prepare(const Problem& problem, const MatmulParams& params, Schedule& sc
   const std::optional<int> shared = sharedOperandOf(problem.space().stages);
   std::vector<TensorView*> inputs = problem.segment.inputs;
   Expr* first = nullptr;
-  for (Expr* expr : problem.segment.matmuls()) {
-    TensorView* output = expr->output();
-    if (!expr->is<MmaOp>()) {
-      const std::vector<TensorView*> boundary = expr->inputs();
-      translateToMma(matchMatmul(*expr).value());
-      for (Expr* added : exprsBetween(boundary, {output})) {
-        if (added->output() != output) assignStorage(added->output());
-        if (added->is<MmaOp>()) expr = added;
-      }
-    }
+  for (Expr* matmul : problem.segment.matmuls()) {
+    Expr* expr = translateInPlace(*matmul);
     for (const int operand : {0, 1}) {
       if (first != nullptr && operand == shared) {
-        output->fusion()->replaceInput(expr, operand, first->input(operand));
+        expr->output()->fusion()->replaceInput(expr, operand, first->input(operand));
       } else if (params.padded[operand]) {
         stageOperand(*expr, MatmulAxes(matchMatmul(*expr).value()), operand, true, *problem.target, schedule);
         inputs.push_back(expr->input(operand));

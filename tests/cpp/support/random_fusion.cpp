@@ -1,5 +1,6 @@
 #include "support/random_fusion.h"
 
+#include <limits>
 #include <set>
 
 namespace braze::test {
@@ -270,8 +271,48 @@ class Generator {
     }
   }
 
+  // Floats are scaled down, or a later product of halves would overflow.
+  TensorView* runningSums(TensorView* x) {
+    if (x->rank() == 0) return x;
+    const int64_t axis = between(0, x->rank() - 1);
+    return isFloating(x->dtype()) ? div(cumsum(x, axis), x->shape()[axis] + 1) : cumsum(x, axis);
+  }
+
+  // Scores as attention hides them: by their positions, by a tensor, or not at all.
+  TensorView* masked(TensorView* scores) {
+    const Shape& sizes = scores->shape();
+    if (oneIn(2)) return scores;
+    TensorView* distance = sub(unsqueeze(iota(sizes.end()[-2]), 1), iota(sizes.back()));
+    TensorView* seen = ge(distance, -between(0, 70));
+    if (oneIn(2)) seen = logical_and(seen, le(distance, std::max(between(0, 70), sizes.end()[-2] - sizes.back())));
+
+    if (oneIn(4)) seen = logical_or(seen, input({sizes.back()}, Bool));
+    return where(seen, scores, -std::numeric_limits<double>::infinity());
+  }
+
+  // A product that only reductions or another matmul read.
+  TensorView* chain(TensorView* x) {
+    if (x->rank() < 2 || x->numel() > 1 << 14 || x->numel() == 0) return product(x);
+    const DataType dtype = pickFrom<DataType>({Half, BFloat16, Float});
+    const int64_t streamed = between(1, 300);
+    const Shape batch(x->shape().begin() + between(0, x->rank() - 2), x->shape().end() - 2);
+    if (x->numel() / x->shape().back() * streamed > kMostElements / 4) return product(x);
+    x = castOp(dtype, tanh(asFloats(x)));
+    TensorView* scores = mul(matmul(x, input(concatenated(batch, {x->shape().back(), streamed}), dtype)), 0.25);
+    if (oneIn(3)) scores = binary(scores);
+    if (oneIn(3)) scores = unary(scores);
+    if (oneIn(4)) return reduction(scores, {scores->rank() - between(1, 2)}, false);
+    if (oneIn(8)) return normalization(scores);
+    if (oneIn(2)) scores = softmax(masked(scores), -1);
+    scores = castOp(dtype, scores);
+    if (oneIn(6)) return matmul(input({anySize(), scores->shape().end()[-2]}, dtype), scores);
+    return matmul(scores, input(concatenated(batch, {streamed, anySize()}), dtype));
+  }
+
   TensorView* step(TensorView* x) {
-    const int64_t choice = between(0, 19);
+    const int64_t choice = between(0, 22);
+    if (choice == 20) return runningSums(x);
+    if (choice > 20) return chain(x);
     if (choice < 2) return unary(x);
     if (choice < 6) return binary(x);
     if (choice < 7) return cast(x);
