@@ -118,12 +118,18 @@ def test_reduce_overhead_follows_its_inputs_and_keeps_earlier_outputs(device):
 
 
 def test_reduce_overhead_launches_graphs_that_draw_new_random_values(gpu):
-    compiled = torch.compile(lambda x, w: F.dropout(block(x, w)), backend="braze", mode="reduce-overhead")
     x, w = torch.randn(2, 64, 64, device=gpu).unbind()
-    with torch.profiler.profile() as profile:
-        masks = {tuple((compiled(x, w) == 0).flatten().tolist()) for _ in range(8)}
-    assert len(masks) == 8
-    assert any("GraphLaunch" in event.name for event in profile.events())
+
+    def kernel_launches(mode):
+        torch._dynamo.reset()
+        compiled = torch.compile(lambda x, w: F.dropout(block(x, w)), backend="braze", mode=mode)
+        with torch.profiler.profile() as profile:
+            masks = {tuple((compiled(x, w) == 0).flatten().tolist()) for _ in range(16)}
+        assert len(masks) == 16
+        # The profiler does not list the driver's launches of graphs.
+        return sum("LaunchKernel" in event.name for event in profile.events())
+
+    assert kernel_launches("reduce-overhead") <= kernel_launches("default") - 16
 
 
 def test_reduce_overhead_can_be_captured(gpu):
