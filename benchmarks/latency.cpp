@@ -80,7 +80,8 @@ void planLayers(benchmark::State& state) {
   fd.addOutput(x);
   const RunOptions options{OptionSet<EnableOption>::parse(kFused.enable)};
   for (int64_t rows = 512; state.KeepRunning(); ++rows)
-    benchmark::DoNotOptimize(fd.explain({described({rows, 1024}), described({1024, 1024})}, options, DeviceInfo::h100()));
+    benchmark::DoNotOptimize(
+        fd.explain({described({rows, 1024}), described({1024, 1024})}, options, DeviceInfo::h100()));
 }
 BENCHMARK(planLayers)->Name("latency/plan_ops")->Arg(20)->Arg(10000)->Arg(100000)->Unit(benchmark::kMillisecond);
 

@@ -157,7 +157,8 @@ void compileAhead(const std::vector<std::pair<Workload, std::vector<Contestant>>
     for (const Contestant& contestant : contestants) {
       FusionDefinition fd;
       const Plan plan = planOf(workload, contestant, fd);
-      for (const KernelLaunch* kernel : plan.kernels()) launches.push_back({kernel->name, kernel->source, kernel->device});
+      for (const KernelLaunch* kernel : plan.kernels())
+        launches.push_back({kernel->name, kernel->source, kernel->device});
     }
   }
   loadKernels(mapped(launches, [](const KernelLaunch& launch) { return &launch; }), {});

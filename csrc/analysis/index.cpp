@@ -185,7 +185,8 @@ Index IndexSpace::recombined(Index index) {
 
 Index IndexSpace::offsetOf(const Coordinates& coordinates, const Strides& strides) {
   Index offset;
-  for (size_t axis = 0; axis < coordinates.size(); ++axis) offset = plusMultiple(offset, coordinates[axis], strides[axis]);
+  for (size_t axis = 0; axis < coordinates.size(); ++axis)
+    offset = plusMultiple(offset, coordinates[axis], strides[axis]);
   return recombined(std::move(offset));
 }
 
@@ -232,7 +233,8 @@ Index IndexSpace::substitute(const Index& index, const std::function<Index(int)>
       result = plusMultiple(result, replacement(id), coefficient);
     } else {
       const Division division = divide(substitute(atom.dividend, replacement), atom.divisor);
-      result = plusMultiple(result, atom.kind == AtomKind::Quotient ? division.quotient : division.remainder, coefficient);
+      result =
+          plusMultiple(result, atom.kind == AtomKind::Quotient ? division.quotient : division.remainder, coefficient);
     }
   }
   return recombined(std::move(result));

@@ -46,7 +46,7 @@ std::filesystem::path cacheFolder(std::string_view name) {
 // The lock is on a second file, since the first is replaced. Its holder removes it, so one that was waiting for it then
 // finds that it has locked a file without a name, and starts again.
 LockedFile::LockedFile(std::filesystem::path path) : path_(std::move(path)), lock_path_(path_.string() + ".lock") {
-  for (struct stat held {}, named{};; close(lock_)) {
+  for (struct stat held{}, named{};; close(lock_)) {
     lock_ = open(lock_path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     BRAZE_CHECK(lock_ >= 0, "cannot write {}: {}", path_.string(), std::strerror(errno));
     if (flock(lock_, LOCK_EX) != 0 && errno != EINTR) {
@@ -73,7 +73,8 @@ void LockedFile::replace(std::string_view bytes) const {
   std::FILE* file = std::fopen(draft.c_str(), "wxe");
   if (struct stat old{}; file != nullptr && stat(path_.c_str(), &old) == 0) fchmod(fileno(file), old.st_mode);
   const bool replaced = file != nullptr && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
-                        std::fflush(file) == 0 && fsync(fileno(file)) == 0 && std::rename(draft.c_str(), path_.c_str()) == 0;
+                        std::fflush(file) == 0 && fsync(fileno(file)) == 0 &&
+                        std::rename(draft.c_str(), path_.c_str()) == 0;
   const int error = errno;
   if (file != nullptr) std::fclose(file);
   if (!replaced) unlink(draft.c_str());

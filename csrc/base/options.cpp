@@ -15,9 +15,12 @@ struct Vocabulary {
   std::vector<std::string_view> names;  // In the enumerators' order.
 };
 
-Vocabulary vocabularyOf(EnableOption) { return {"NVFUSER_ENABLE", {"fuse_matmul", "fuse_multiple_matmuls", "tf32", "autotune", "cuda_graphs"}}; }
+Vocabulary vocabularyOf(EnableOption) {
+  return {"NVFUSER_ENABLE", {"fuse_matmul", "fuse_multiple_matmuls", "tf32", "autotune", "cuda_graphs"}};
+}
 Vocabulary vocabularyOf(DisableOption) {
-  return {"NVFUSER_DISABLE", {"matmul_expr_eval", "horizontal_fusion", "kernel_cache", "wgmma", "b2b_gemm", "decision_cache"}};
+  return {"NVFUSER_DISABLE",
+          {"matmul_expr_eval", "horizontal_fusion", "kernel_cache", "wgmma", "b2b_gemm", "decision_cache"}};
 }
 Vocabulary vocabularyOf(DumpOption) {
   return {"NVFUSER_DUMP",

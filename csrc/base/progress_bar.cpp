@@ -20,7 +20,8 @@ ProgressBar::~ProgressBar() {
 void ProgressBar::advance(int steps) {
   constexpr int kWidth = 24;
   done_ += steps;
-  if (shown_) std::cerr << format("\r{} [{:<{}}]", title_, std::string(kWidth * done_ / steps_, '#'), kWidth) << std::flush;
+  if (shown_)
+    std::cerr << format("\r{} [{:<{}}]", title_, std::string(kWidth * done_ / steps_, '#'), kWidth) << std::flush;
 }
 
 }  // namespace braze

@@ -139,9 +139,9 @@ std::optional<std::string> DecisionCache::record(const std::string& key, const D
   BRAZE_CHECK(settings_.mode != Mode::Frozen,
               "the decision '{}' is not in {}, and BRAZE_DECISIONS_MODE is frozen; run once with autotune and no mode",
               key, settings_.file.string());
-  BRAZE_CHECK(settings_.mode != Mode::Cached,
-              "the decision '{}' is in no store, and BRAZE_DECISIONS_MODE is cached; run once with autotune and no mode",
-              key);
+  BRAZE_CHECK(
+      settings_.mode != Mode::Cached,
+      "the decision '{}' is in no store, and BRAZE_DECISIONS_MODE is cached; run once with autotune and no mode", key);
   return std::nullopt;
 }
 

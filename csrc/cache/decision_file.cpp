@@ -27,7 +27,8 @@ class Reader {
     if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF")) refuse(1, "it is UTF-16; expected UTF-8");
     Json document;
     try {
-      document = Json::parse(stream_, [&](int depth, Event event, const Json& item) { return see(depth, event, item); });
+      document =
+          Json::parse(stream_, [&](int depth, Event event, const Json& item) { return see(depth, event, item); });
     } catch (const Json::exception& error) {
       const std::string_view message = error.what();
       refuse(line(), message.substr(message.find(' ') + 1));

@@ -34,7 +34,8 @@ RedisStore::RedisStore(const std::string& url) {
       R"(redis://(?:(?:([^:@/]*):)?(.*)@)?(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?(?:/(\d{1,9})?)?)",
       std::regex::icase);
   const size_t credentials_end = url.rfind('@');
-  name_ = credentials_end == std::string::npos ? url.substr(0, url.find('?')) : "redis://***" + url.substr(credentials_end);
+  name_ =
+      credentials_end == std::string::npos ? url.substr(0, url.find('?')) : "redis://***" + url.substr(credentials_end);
   std::smatch parts;
   BRAZE_CHECK(!lowerCase(url).starts_with("rediss:"), "BRAZE_REMOTE_CACHE asks for TLS, which braze does not speak");
   BRAZE_CHECK(url.size() < 2048 && std::regex_match(url, parts, pattern) &&

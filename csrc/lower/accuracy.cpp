@@ -43,14 +43,16 @@ std::unordered_map<const TensorView*, Accuracy> findAccuracies(const IterationSp
     const Accuracy asked = askedOfOperands(**expr, accuracies[(*expr)->output()]);
     for (const TensorView* input : (*expr)->inputs()) accuracies[input] = std::max(accuracies[input], asked);
   }
-    // A chain skips the rounding of its inner product to bfloat16, which costs a soft cap more than the short tanh does.
-  const bool skips_rounding = space.stages.size() > 1 && space.stages[0].pattern &&
-                              anyOf(space.stages[0].expr->output()->uses(), [](const Expr* use) {
-    return use->is<CastOp>() && use->as<CastOp>()->optional && use->output()->dtype() == DataType::BFloat16;
-  });
+  // A chain skips the rounding of its inner product to bfloat16, which costs a soft cap more than the short tanh does.
+  const bool skips_rounding =
+      space.stages.size() > 1 && space.stages[0].pattern &&
+      anyOf(space.stages[0].expr->output()->uses(), [](const Expr* use) {
+        return use->is<CastOp>() && use->as<CastOp>()->optional && use->output()->dtype() == DataType::BFloat16;
+      });
   for (const Use& use : space.uses) {
     if (skips_rounding && use.stages == 1 && use.tensor->definition()->is(ElementwiseKind::tanh) &&
-        accuracies[use.tensor] == Accuracy::Half && !anyOf(outputs, [](const TensorView* output) { return output->dtype() == DataType::Half; }))
+        accuracies[use.tensor] == Accuracy::Half &&
+        !anyOf(outputs, [](const TensorView* output) { return output->dtype() == DataType::Half; }))
       accuracies[use.tensor] = Accuracy::BFloat16;
   }
   return accuracies;

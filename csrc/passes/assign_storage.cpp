@@ -1,5 +1,4 @@
 #include <unordered_map>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "braze/analysis/placement.h"
@@ -91,7 +90,8 @@ void padOperands(const Fusion& fusion) {
   }
   for (const Fusion::Output& output : fusion.outputs()) operands.erase(placementOf(output.tensor).value().base);
   for (const auto& [base, views] : operands) {
-    if (base->isFusionInput() || base->definition()->isMatmul() || !is16BitFloat(base->dtype()) || base->rank() < 2) continue;
+    if (base->isFusionInput() || base->definition()->isMatmul() || !is16BitFloat(base->dtype()) || base->rank() < 2)
+      continue;
     const Strides dense = base->storage.strides;
     const int64_t inner = memoryOrder(base->shape(), dense).back();
     const int64_t row = base->shape()[inner];
@@ -146,7 +146,7 @@ void assignStorage(Fusion& fusion) {
     if (updated != nullptr) tensor->storage = updated->storage;
     if (!placementOf(tensor)) store(tensor);
   }
-    padOperands(fusion);
+  padOperands(fusion);
   fusion.forgetDeadUses();
 }
 

@@ -40,8 +40,7 @@ std::string binaryOf(const KernelLaunch& launch, const Options& options) {
     nvrtc.emplace(capability);
   }
   const bool dumps = nvrtc && options.has(DumpOption::Ptx);
-  const KernelStore store(options.has(DisableOption::KernelCache) ? std::filesystem::path()
-                                                                  : cacheFolder("kernels"));
+  const KernelStore store(options.has(DisableOption::KernelCache) ? std::filesystem::path() : cacheFolder("kernels"));
   const std::string key =
       format("{}\n{}\n{}", nvrtc ? nvrtc->identity() : CpuCompiler::get().identity(), digestOfHeaders(), launch.source);
   if (std::optional<std::string> stored = dumps ? std::nullopt : store.load(key)) return *std::move(stored);

@@ -36,7 +36,8 @@ bool runsOnMadeUpInputs(const Segment& segment) {
   // Fixed values are those of a real call.
   enum class Values : uint8_t { Fixed, Zero, Unknown };
   std::unordered_map<const TensorView*, Values> known;
-  for (const TensorView* input : segment.inputs) known[input] = isFloating(input->dtype()) ? Values::Unknown : Values::Zero;
+  for (const TensorView* input : segment.inputs)
+    known[input] = isFloating(input->dtype()) ? Values::Unknown : Values::Zero;
   for (const Expr* expr : segment.exprs) {
     const auto* op = expr->as<ElementwiseOp>();
     if (expr->is<GatherOp>() && known.at(expr->input(1)) == Values::Unknown) return false;

@@ -70,7 +70,8 @@ class MadeUpInputs {
     int64_t filled = start.numel() * sizeOf(dtype);
     synchronize(device);
     copyBytes(memory, device, start.data, start.device, filled);
-    for (; filled < bytes; filled *= 2) copyBytes(memory + filled, device, memory, device, std::min(filled, bytes - filled));
+    for (; filled < bytes; filled *= 2)
+      copyBytes(memory + filled, device, memory, device, std::min(filled, bytes - filled));
   }
 
   Argument next(const TensorView* input, Host& host) {

@@ -10,7 +10,6 @@
 namespace braze {
 namespace {
 
-
 // The estimate's choice stays unless another takes at most this share of its time, which noise does not bring about.
 constexpr double kClearWin = 0.97;
 
@@ -121,12 +120,12 @@ std::function<size_t(const Decision&)> deciderFor(const Fusion& fusion, const Ta
   BRAZE_CHECK(remembers || settings.mode == DecisionSettings::Mode::Open,
               "BRAZE_DECISIONS_MODE needs the decision cache, but decision_cache is disabled");
   const DecisionSettings stores = settings.withSharedStores();
-  const bool records = remembers && target.options.has(EnableOption::Autotune) && stores.mode == DecisionSettings::Mode::Open;
+  const bool records =
+      remembers && target.options.has(EnableOption::Autotune) && stores.mode == DecisionSettings::Mode::Open;
   BRAZE_CHECK(!records || !stores.folder.empty() || !stores.remote.empty(),
               "autotune: there is no folder through which processes could agree on decisions; set BRAZE_CACHE_DIR");
-  Tuner tuner{remembers ? DecisionCache::shared(stores)
-                        : std::make_shared<DecisionCache>(DecisionSettings()),
-              target, DeclaredSizes::of(fusion), &host, described};
+  Tuner tuner{remembers ? DecisionCache::shared(stores) : std::make_shared<DecisionCache>(DecisionSettings()), target,
+              DeclaredSizes::of(fusion), &host, described};
   tuner.target.options.dump = {};
   const std::lock_guard lock(ReplacedTimer::get().mutex);
   tuner.timer = ReplacedTimer::get().timer;

@@ -78,18 +78,19 @@ Grouping::Assessment& Grouping::assessmentOf(int group) {
 
 // Whether a path leaves the groups, which are in their order, and comes back.
 bool Grouping::hasDetour(const std::vector<int>& groups) const {
-    if (groups.size() == 2) return graph_.hasDetour(groups[0], groups[1]);
-    std::set<int> seen(groups.begin(), groups.end());
-    for (std::vector<int> pending = groups; !pending.empty();) {
-      const int group = pending.back();
-      pending.pop_back();
-      for (const int producer : graph_.predecessorsOf(group)) {
-        if (!contains(groups, group) && contains(groups, producer)) return true;
-        if (graph_.positionOf(producer) > graph_.positionOf(groups[0]) && seen.insert(producer).second) pending.push_back(producer);
-      }
+  if (groups.size() == 2) return graph_.hasDetour(groups[0], groups[1]);
+  std::set<int> seen(groups.begin(), groups.end());
+  for (std::vector<int> pending = groups; !pending.empty();) {
+    const int group = pending.back();
+    pending.pop_back();
+    for (const int producer : graph_.predecessorsOf(group)) {
+      if (!contains(groups, group) && contains(groups, producer)) return true;
+      if (graph_.positionOf(producer) > graph_.positionOf(groups[0]) && seen.insert(producer).second)
+        pending.push_back(producer);
     }
-    return false;
   }
+  return false;
+}
 
 // What can be told without analysing them.
 Verdict Grouping::allows(const std::vector<int>& groups) const {
@@ -144,7 +145,11 @@ Grouping::Judgement Grouping::judge(const std::vector<int>& groups) {
 
 // The last of the groups names the result.
 void Grouping::merge(const std::vector<int>& groups, Judgement judgement) {
-  Group joined{opsOf(groups), false, false, std::move(judgement.joined), groups_[groups.back()].version + 1,
+  Group joined{opsOf(groups),
+               false,
+               false,
+               std::move(judgement.joined),
+               groups_[groups.back()].version + 1,
                std::move(judgement.reason)};
   for (const int group : groups) {
     Group part = std::exchange(groups_[group], {.version = groups_[group].version});
@@ -236,21 +241,20 @@ void Grouping::runAhead(const std::function<void()>& sweep) {
 SegmentedGroup Grouping::finish(int group) {
   Problem& problem = assessmentOf(group).problem;
   const Proposal& proposal = assessmentOf(group).proposal;
-    BRAZE_CHECK(proposal.scheduler, "{}: no scheduler accepts {}. {}.", nameOf(problem.segment.exprs.back()->op()),
-                problem.segment.outputs[0],
-                join(filter(proposal.refusals,
-                            [](const auto& entry) {
-                              return entry.first == SchedulerType::Matmul || entry.first == SchedulerType::ExprEval;
-                            }),
-                     "; ", [](const auto& entry) {
-                       return format("The {} scheduler refused: {}", entry.first, entry.second);
-                     }));
-    for (const TensorView* input : problem.segment.inputs) {
-      BRAZE_CHECK(
-          input->storage.device == problem.segment.device() || (!input->storage.device.isCuda() && input->numel() == 1),
-          "{} is needed on both {} and {}; name a device for the op that it comes from", input, input->storage.device,
-          problem.segment.device());
-    }
+  BRAZE_CHECK(
+      proposal.scheduler, "{}: no scheduler accepts {}. {}.", nameOf(problem.segment.exprs.back()->op()),
+      problem.segment.outputs[0],
+      join(filter(proposal.refusals,
+                  [](const auto& entry) {
+                    return entry.first == SchedulerType::Matmul || entry.first == SchedulerType::ExprEval;
+                  }),
+           "; ", [](const auto& entry) { return format("The {} scheduler refused: {}", entry.first, entry.second); }));
+  for (const TensorView* input : problem.segment.inputs) {
+    BRAZE_CHECK(
+        input->storage.device == problem.segment.device() || (!input->storage.device.isCuda() && input->numel() == 1),
+        "{} is needed on both {} and {}; name a device for the op that it comes from", input, input->storage.device,
+        problem.segment.device());
+  }
   return {std::move(problem), *proposal.scheduler, {}, {}, groups_[group].estimates};
 }
 

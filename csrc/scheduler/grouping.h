@@ -35,9 +35,9 @@ class Grouping {
   bool tryJoin(const std::vector<int>& groups);
   bool tryJoin(int first_op, int second_op);
 
-  // Runs `sweep`, which tries joins. Analysing a group anew for each op that it gains takes quadratic time, so the sweep
-  // first runs as if every join that is far from a matmul paid, and each group that results is analysed once. Those that
-  // hold up stay, and the second run has only the rest to weigh.
+  // Runs `sweep`, which tries joins. Analysing a group anew for each op that it gains takes quadratic time, so the
+  // sweep first runs as if every join that is far from a matmul paid, and each group that results is analysed once.
+  // Those that hold up stay, and the second run has only the rest to weigh.
   void runAhead(const std::function<void()>& sweep);
 
   // Producers first. Throws if one has no scheduler. This ends the grouping.

@@ -120,7 +120,8 @@ TEST_F(RemoteCacheTest, OverrulesTheDiskAndLearnsFromIt) {
 }
 
 TEST_F(RemoteCacheTest, NeedsNoWritableDisk) {
-  EXPECT_EQ(record({.folder = temporary_.write("file", "") / "disk", .remote = server_.url()}, "key", "value"), "value");
+  EXPECT_EQ(record({.folder = temporary_.write("file", "") / "disk", .remote = server_.url()}, "key", "value"),
+            "value");
 }
 
 TEST_F(RemoteCacheTest, ABadValueSpreadsToNoOtherStore) {
@@ -154,7 +155,8 @@ TEST_F(RemoteCacheTest, ProcessesKilledWhileWritingLoseNoFinishedDecision) {
         }
       });
     }
-    for (int wait = 0; wait < 10'000 && !exists(started); ++wait) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    for (int wait = 0; wait < 10'000 && !exists(started); ++wait)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
     for (Child& child : children) {
       std::this_thread::sleep_for(std::chrono::microseconds(bits() % 6000));
       child.kill();
@@ -177,7 +179,8 @@ TEST_F(RemoteCacheTest, ProcessesKilledWhileWritingLoseNoFinishedDecision) {
   // The keys that were being written when the processes died.
   DecisionCache survivor(without);
   for (const auto& [key, value] : finished)
-    EXPECT_TRUE(record(survivor, format("{}/{}", std::stoi(key), std::stoi(key.substr(key.find('/') + 1)) + 1), "late"));
+    EXPECT_TRUE(
+        record(survivor, format("{}/{}", std::stoi(key), std::stoi(key.substr(key.find('/') + 1)) + 1), "late"));
   EXPECT_NO_THROW(survivor.save());
 }
 

@@ -42,7 +42,8 @@ TEST_F(DecisionFileTest, AMissingOrEmptyOneHoldsNothing) {
 
 TEST_F(DecisionFileTest, ReadsTheSameFromAnotherEditor) {
   for (const char* text : {
-           "{\r\n\t\"version\": 1,\r\n\t\"decisions\": {\r\n\t\t\"a\": \"padded\",\r\n\t\t\"b\": \"apart\"\r\n\t}\r\n}\r\n",
+           "{\r\n\t\"version\": 1,\r\n\t\"decisions\": {\r\n\t\t\"a\": \"padded\",\r\n\t\t\"b\": "
+           "\"apart\"\r\n\t}\r\n}\r\n",
            "\xEF\xBB\xBF{\"version\":1,\"decisions\":{\"a\":\"padded\",\"b\":\"apart\"}}",
            R"({"decisions" : {"b": "apart", "\u0061": "padded", "b": "apart"}, "version": 1.0})",
        }) {
@@ -55,8 +56,11 @@ TEST_F(DecisionFileTest, ReadsTheSameFromAnotherEditor) {
 
 TEST_F(DecisionFileTest, AnotherValueIsAnErrorThatLeavesItWhole) {
   writeFile(path_, kTwoAsSaved);
-  EXPECT_TRUE(failsWith([&] { mergeIntoDecisionFile(path_, {{"0", "new"}, {"b", "fused"}}); },
-                        {"'b'", "'apart'", "'fused'", path_}));
+  EXPECT_TRUE(failsWith(
+      [&] {
+        mergeIntoDecisionFile(path_, {{"0", "new"}, {"b", "fused"}});
+      },
+      {"'b'", "'apart'", "'fused'", path_}));
   EXPECT_EQ(readFile(path_), kTwoAsSaved);
 }
 

@@ -20,7 +20,8 @@ TEST(ArenaTest, LivePiecesNeverOverlapAndRoomIsReused) {
     const int64_t offset = arena.take(bytes);
     ASSERT_EQ(offset % 256, 0);
     ASSERT_LE(offset + bytes, arena.bytes());
-    for (const auto& [start, size] : live) ASSERT_TRUE(start != offset && (start + size <= offset || offset + bytes <= start));
+    for (const auto& [start, size] : live)
+      ASSERT_TRUE(start != offset && (start + size <= offset || offset + bytes <= start));
     live[offset] = bytes;
   }
   EXPECT_LE(arena.bytes(), 2 * 8 * 4096);

@@ -196,8 +196,9 @@ TEST_F(RecordedDecisionsTest, AFrozenFileServesAWholeBlockAtAnyLength) {
   block.addOutput(sum(down, {1}));
   const auto plan = [&](int64_t tokens, const char* enable) {
     const auto shapes = std::vector<Shape>{{tokens, 512}, {512}, {1408, 512}, {1408, 512}, {512, 1408}};
-    return block.explain(argumentsOf(mapped(shapes, [](const Shape& shape) { return describedOnGpu(shape, BFloat16); })),
-                         withOptions(enable), DeviceInfo::h100());
+    return block.explain(
+        argumentsOf(mapped(shapes, [](const Shape& shape) { return describedOnGpu(shape, BFloat16); })),
+        withOptions(enable), DeviceInfo::h100());
   };
   std::mt19937 bits(1);
   timeBy([&](const Trial&) { return 1 + static_cast<double>(bits() % 100) / 100; });
@@ -205,7 +206,8 @@ TEST_F(RecordedDecisionsTest, AFrozenFileServesAWholeBlockAtAnyLength) {
   saveDecisions();
   EXPECT_TRUE(mentions(readFile(file_).value(), {"fuse v1", "library v1", "tile v1", "group v1"}));
   const ScopedVariable mode("BRAZE_DECISIONS_MODE", "frozen");
-  for (int64_t tokens = 1; tokens <= 16384; tokens += 1 + tokens / 29) plan(tokens, "fuse_matmul,fuse_multiple_matmuls");
+  for (int64_t tokens = 1; tokens <= 16384; tokens += 1 + tokens / 29)
+    plan(tokens, "fuse_matmul,fuse_multiple_matmuls");
 }
 
 TEST_F(RecordedDecisionsTest, AKeyHoldsWhatBearsOnTheDecision) {

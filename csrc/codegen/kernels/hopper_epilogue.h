@@ -45,7 +45,8 @@ class HopperEpilogue {
     return Kernel::kLoadedWords == 0 || fitting < 1 ? 1 : fitting < kChunks ? fitting : kChunks;
   }();
 
-  BRAZE_INLINE HopperEpilogue(const typename Kernel::Arguments& args, Context& context, WarpStaging& staging, const WarpPlace& place, Row* rows = nullptr)
+  BRAZE_INLINE HopperEpilogue(const typename Kernel::Arguments& args, Context& context, WarpStaging& staging,
+                              const WarpPlace& place, Row* rows = nullptr)
       : args_(args), context_(context), staging_(staging), place_(place), rows_(rows) {}
 
   // Starts the loads that a chunk's epilogue needs.
@@ -82,7 +83,7 @@ class HopperEpilogue {
 
   // Slabs come first, so that what they share for a column need not be kept for long.
   BRAZE_INLINE int rowOf(int chunk) const { return place_.row + chunk % kSlabs * 64; }
-    BRAZE_INLINE int outputRow(int row) const { return row * Kernel::kRowClasses + place_.row_class; }
+  BRAZE_INLINE int outputRow(int row) const { return row * Kernel::kRowClasses + place_.row_class; }
   BRAZE_INLINE int columnOf(int chunk) const { return place_.column + chunk / kSlabs * kChunkColumns; }
 
   // Past an edge a pair stands in for the last one, so that its loads need no mask.
@@ -164,8 +165,8 @@ class HopperEpilogue {
     __syncwarp();
     const int map = kFirstOutputMap + output * Kernel::kRowClasses;
     if (leads)
-      tmaStore(args_.maps[map + place_.row_class], columnOf(chunk), rowOf(chunk), Kernel::batchCoordinates(args_, place_.batch).items[map],
-               buffer);
+      tmaStore(args_.maps[map + place_.row_class], columnOf(chunk), rowOf(chunk),
+               Kernel::batchCoordinates(args_, place_.batch).items[map], buffer);
   }
 
   // For rows that the copy engine cannot write, as they start anywhere. Eight lanes share a row: each writes one of its
@@ -200,7 +201,7 @@ class HopperEpilogue {
   const typename Kernel::Arguments& args_;
   Context& context_;
   WarpStaging& staging_;
-    WarpPlace place_;
+  WarpPlace place_;
   Row* rows_;
 };
 

@@ -78,7 +78,8 @@ BRAZE_INLINE void tmaLoad(uint32 to, const TensorMap& map, int inner, int outer,
 
 // Only into the L2 cache, which a later write keeps up to date.
 BRAZE_INLINE void tmaPrefetch(const TensorMap& map, int inner, int outer, int batch) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(inner), "r"(outer), "r"(batch));
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(inner), "r"(outer),
+               "r"(batch));
 }
 
 BRAZE_INLINE void tmaStore(const TensorMap& map, int inner, int outer, int batch, uint32 from) {

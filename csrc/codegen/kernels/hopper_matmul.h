@@ -46,7 +46,9 @@ BRAZE_INLINE void produce(const typename Kernel::Arguments& args, const HopperTi
   if constexpr (kOverlaps) {
     tiles.forEachTile([&](const auto& tile, auto columns) {
       if (int(warp) >= tile.steps) return;
-      forEachBox<columns.kNumber, Kernel>(args, tile, warp, tiles.rank(), [](auto /*blocks*/, int /*offset*/, const TensorMap& map, auto... place) { tmaPrefetch(map, place...); });
+      forEachBox<columns.kNumber, Kernel>(
+          args, tile, warp, tiles.rank(),
+          [](auto /*blocks*/, int /*offset*/, const TensorMap& map, auto... place) { tmaPrefetch(map, place...); });
     });
   }
   awaitPreviousKernel(!kOverlaps);

@@ -120,7 +120,7 @@ class HopperRowEpilogue {
   const typename Kernel::Arguments& args_;
   Context& context_;
   WarpStaging& staging_;
-    WarpPlace place_;
+  WarpPlace place_;
   Row rows_[2];
 };
 

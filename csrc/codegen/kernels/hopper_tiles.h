@@ -10,7 +10,7 @@ class HopperTiles {
  public:
   static constexpr int kCluster = Kernel::kMulticast * Kernel::kSplitK;
 
-    static constexpr int kClasses = Kernel::kRowClasses;
+  static constexpr int kClasses = Kernel::kRowClasses;
 
   struct Tile {
     int batch;
@@ -18,9 +18,9 @@ class HopperTiles {
     int column;
     // In steps of 64 values of K.
     int first_step;
-        int steps;
-    // Rows of a misaligned pitch that are 8 apart are misaligned alike. Each such class has tensor maps of its own, which
-    // start `skew` values early, and `row` counts within it.
+    int steps;
+    // Rows of a misaligned pitch that are 8 apart are misaligned alike. Each such class has tensor maps of its own,
+    // which start `skew` values early, and `row` counts within it.
     int row_class;
     int skew;
   };
@@ -61,7 +61,7 @@ class HopperTiles {
     const uint32 first = (line - batch * row_tiles_) / kBand * kBand;
     const uint32 height = smaller(kBand, row_tiles_ - first);
     index -= (batch * row_tiles_ + first) * column_tiles_;
-        const uint32 row_tile = first + index % height;
+    const uint32 row_tile = first + index % height;
     const int row_class = row_tile % kClasses;
     int skew = 0;
     if constexpr (kClasses > 1) skew = uint32(args_.first_skew + row_class * args_.skew_step) % 8;
@@ -89,10 +89,11 @@ struct HopperRing : RingPosition<Kernel::kStages> {
   static constexpr int kRowBytes = Kernel::kRowOperands * kRowBoxes * kBoxBytes;
   static constexpr int kStageBytes = kRowBytes + Kernel::kTileColumns * Kernel::kColumnOperands * 128;
   static constexpr int kStagingStart = kStages * kStageBytes;
-  static constexpr int kBarrierStart = kStagingStart + (Kernel::kTileColumns >= 64 ? Kernel::kConsumers * 4 * 2 * kStagingBuffer : 0);
+  static constexpr int kBarrierStart =
+      kStagingStart + (Kernel::kTileColumns >= 64 ? Kernel::kConsumers * 4 * 2 * kStagingBuffer : 0);
 
   BRAZE_INLINE uint32 rows() const { return start + this->stage * kStageBytes; }
-    BRAZE_INLINE uint32 columns() const { return rows() + kRowBytes; }
+  BRAZE_INLINE uint32 columns() const { return rows() + kRowBytes; }
   BRAZE_INLINE uint32 full() const { return start + kBarrierStart + 8 * this->stage; }
   BRAZE_INLINE uint32 empty() const { return full() + 8 * kStages; }
 

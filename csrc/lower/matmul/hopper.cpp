@@ -144,10 +144,9 @@ void HopperLowering::addOutputs(int64_t tile_columns, bool may_stage) {
 // For the epilogue's loads that are as large as its outputs and run along their rows.
 void HopperLowering::addPrefetch() {
   const std::vector<Use> loads = filter(space.uses, [&](const Use& use) {
-    return  row_classes_ == 1 && use.kind == Use::Kind::Load &&
-           (use.variables & space.stages[0].reduced) == 0 && use.conditions.empty() &&
-           space.indices.variablesOf(use.offset) == outputVariables() && !kernel.rows.variables.empty() &&
-           space.mergedStrideOf(use.offset, kernel.columns.variables) == 1;
+    return row_classes_ == 1 && use.kind == Use::Kind::Load && (use.variables & space.stages[0].reduced) == 0 &&
+           use.conditions.empty() && space.indices.variablesOf(use.offset) == outputVariables() &&
+           !kernel.rows.variables.empty() && space.mergedStrideOf(use.offset, kernel.columns.variables) == 1;
   });
   constant("kPrefetches", loads.empty() ? 0 : 1);
   builder.openFunction("prefetch", "const Arguments& args, Index batch, Index row, Index column, int count");

@@ -23,7 +23,7 @@ class HopperLowering : public MatmulLowering {
 
  private:
   void addTensorMap(kir::TensorMapArgument map, Index batch_offset);
-    void addRowMaps(const kir::TensorMapArgument& map, const Index& batch_offset);
+  void addRowMaps(const kir::TensorMapArgument& map, const Index& batch_offset);
   bool hasRows(const Store& output) const;
   Index batchOffsetOf(const Store& output) const;
   std::optional<int64_t> pitchForTma(const Store& output) const;
@@ -33,7 +33,7 @@ class HopperLowering : public MatmulLowering {
   void addPrefetch();
   void addEpilogue(const std::vector<Store>& staged, const std::vector<Store>& direct);
 
-    // 8 if the rows are read in place despite a misaligned pitch.
+  // 8 if the rows are read in place despite a misaligned pitch.
   int64_t row_classes_ = 1;
   // For each tensor map, its coordinate along the third axis.
   std::vector<Index> batch_coordinates_;

@@ -50,7 +50,8 @@ kir::Kernel lowerStreaming(const StreamingKernel& kernel, const CpuStreamingPara
   lowering.builder.kernel().launch = {tile.blocks, 1, 1, layOutScratch(lowering, kernel, params)};
   addCpuLoaders(lowering, "Row", outer.rows, outer.rows.operands[0].k_major, params.lanes);
   addCpuLoaders(lowering, "Key", kernel.keys, kernel.keys.operands[0].k_major, params.lanes);
-  if (kernel.chain.outer) addCpuLoaders(lowering, "Column", outer.columns, outer.columns.operands[0].k_major, params.lanes);
+  if (kernel.chain.outer)
+    addCpuLoaders(lowering, "Column", outer.columns, outer.columns.operands[0].k_major, params.lanes);
   const FoldLowering fold(kernel, lowering, params.lanes);
   if (kernel.chain.outer) addCpuEpilogue(lowering, params.lanes);
   return std::move(lowering.builder.kernel());

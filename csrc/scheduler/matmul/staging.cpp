@@ -38,7 +38,8 @@ void stageOperand(Expr& matmul, int operand, const OperandAxes& axes, bool align
   const Axes outer = concatenated(otherAxes(tensor->rank(), concatenated(free, k)), k_major ? free : k);
   Strides strides = denseStrides(tensor->shape(), concatenated(outer, inner));
   const int64_t row = numelOf(pick(tensor->shape(), inner));
-  for (const int64_t axis : outer) strides[axis] = strides[axis] / row * (aligned ? paddedPitch(row, tensor->dtype()) : row);
+  for (const int64_t axis : outer)
+    strides[axis] = strides[axis] / row * (aligned ? paddedPitch(row, tensor->dtype()) : row);
   tensor->fusion()->replaceInput(
       &matmul, operand, scheduleCopy(tensor, {matmul.output()->storage.device, std::move(strides)}, target, schedule));
 }

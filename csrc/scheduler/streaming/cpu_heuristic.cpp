@@ -18,7 +18,8 @@ double microsecondsOf(const ChainSizes& sizes, const StreamingParams& params, co
   const double columns = sizes.hasOuter() ? real(roundUp(sizes.values.extent, loop.value_vectors * loop.lanes)) : 0;
   const double streamed = real(sizes.keys.extent) * sizes.band_share;
   const double depth = real(sizes.keys.operands * sizes.depth) * repeats;
-  const double products = rows * real(roundUp(sizes.keys.extent, 32)) * sizes.band_share * (depth + columns) * 8 / real(loop.lanes);
+  const double products =
+      rows * real(roundUp(sizes.keys.extent, 32)) * sizes.band_share * (depth + columns) * 8 / real(loop.lanes);
   const double folds = real(sizes.rows.extent) * (streamed * sizes.fold_work * repeats + columns * sizes.epilogue_work);
   // Each tile of rows packs the keys and values again.
   const double packing = real(ceilDiv(sizes.rows.extent, params.tile_rows)) * streamed *
@@ -43,14 +44,19 @@ std::vector<StreamingParams> listCpuStreams(const ChainSizes& sizes, const Devic
   loop.value_vectors = roundUp(sizes.values.extent, 2 * loop.lanes) % (4 * loop.lanes) == 0 ? loop.key_vectors : 2;
   StreamingParams params{loop};
   params.depth = sizes.depth;
-  params.tile_columns = roundUp(ceilDiv(sizes.values.extent, ceilDiv(sizes.values.extent, 512)), std::max<int64_t>(32, loop.value_vectors * loop.lanes));
-  const int64_t position_bytes = (sizes.keys.operands * sizes.depth + sizes.values.operands * params.tile_columns) * element;
+  params.tile_columns = roundUp(ceilDiv(sizes.values.extent, ceilDiv(sizes.values.extent, 512)),
+                                std::max<int64_t>(32, loop.value_vectors * loop.lanes));
+  const int64_t position_bytes =
+      (sizes.keys.operands * sizes.depth + sizes.values.operands * params.tile_columns) * element;
   if (64 * position_bytes > 2 * kPackedBytes) return {};
-  params.chunk = std::clamp<int64_t>(powerOfTwoBelow(std::max<int64_t>(kPackedBytes / position_bytes, 1)), 64, sizes.banded ? 128 : 256);
+  params.chunk = std::clamp<int64_t>(powerOfTwoBelow(std::max<int64_t>(kPackedBytes / position_bytes, 1)), 64,
+                                     sizes.banded ? 128 : 256);
 
-  const int64_t most_rows = std::clamp<int64_t>(kPackedBytes / ((sizes.depth + params.tile_columns) * element) / 96 * 96, 96, 384);
+  const int64_t most_rows =
+      std::clamp<int64_t>(kPackedBytes / ((sizes.depth + params.tile_columns) * element) / 96 * 96, 96, 384);
   const double products = real(sizes.rows.extent) * real(sizes.keys.extent * position_bytes / element);
-  const int64_t wanted = std::min(ceilDiv(device.processors, sizes.batches), static_cast<int64_t>(products / kProductsOfATask));
+  const int64_t wanted =
+      std::min(ceilDiv(device.processors, sizes.batches), static_cast<int64_t>(products / kProductsOfATask));
   const int64_t row_tiles = std::max(ceilDiv(sizes.rows.extent, most_rows), std::min(wanted, sizes.rows.extent / 64));
   params.tile_rows = roundUp(ceilDiv(sizes.rows.extent, row_tiles), sizes.dtype == DataType::BFloat16 ? 32 : 16);
   params.blocks = sizes.tilesOf(params);

@@ -15,7 +15,7 @@ std::string toString(const StreamingParams& params) {
                           hopper.multicast, hopper.split);
           },
           [&](const CpuStreamingParams&) { return format("packed {}", tile); },
-[&](const RowEpilogueParams& rows) {
+          [&](const RowEpilogueParams& rows) {
             return format("{}, whole rows in {} blocks", toString(MatmulParams{false, rows.matmul}), rows.row_blocks);
           },
           [&](const TiledStreamingParams& tiled) { return format("tiled {}{}", tile, tiled.tf32 ? ", TF32" : ""); }},

@@ -19,7 +19,7 @@ struct HopperStreamingParams {
   int64_t row_buffers = 0;
   int64_t key_stages = 0;
   int64_t value_stages = 0;
-    // Whether 16-bit outputs pass through shared memory.
+  // Whether 16-bit outputs pass through shared memory.
   bool stages_outputs = false;
   int64_t barrier_start = 0;
 };

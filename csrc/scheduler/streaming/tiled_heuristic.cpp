@@ -7,9 +7,10 @@
 
 namespace braze {
 
-std::vector<StreamingParams> listTiledStreams(const ChainSizes& sizes, const DeviceInfo& device, const GpuModel& model) {
+std::vector<StreamingParams> listTiledStreams(const ChainSizes& sizes, const DeviceInfo& device,
+                                              const GpuModel& model) {
   if (sizes.dtype == DataType::Double) return {};
-  
+
   const bool narrow = is16BitFloat(sizes.dtype);
   const bool tf32 = sizes.tf32 && !narrow;
   StreamingParams params{TiledStreamingParams{tf32}, 128};
@@ -38,8 +39,8 @@ std::vector<StreamingParams> listTiledStreams(const ChainSizes& sizes, const Dev
                         loading(sizes.keys, params.chunk * depth) + loading(sizes.values, params.chunk * columns);
   // A warp has only 16 rows, so shared memory bounds its products.
   const double rate = narrow ? model.stream_mma_rate : tf32 ? 150 : 48;
-  const double chunk = elements * real(sizes.keys.operands * depth + columns) / rate + issued / model.stream_issue_rate +
-                       real(steps) * model.tiled_latency / 2;
+  const double chunk = elements * real(sizes.keys.operands * depth + columns) / rate +
+                       issued / model.stream_issue_rate + real(steps) * model.tiled_latency / 2;
   const double tile = sizes.chunksOf(params) * chunk + model.tiled_latency +
                       real(params.tile_rows * columns) * (model.tiled_store + sizes.epilogue_work) / model.issue_rate;
   const double cycles = model.tiled_launch + model.overlapped(real(ceilDiv(params.blocks, device.processors)) * tile,

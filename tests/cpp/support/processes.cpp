@@ -73,7 +73,8 @@ RedisServer::RedisServer(const std::string& password) {
     writeFile(log, "");
     process_.emplace([&] {
       execlp("redis-server", "redis-server", "--bind", "127.0.0.1", "--port", std::to_string(port_).c_str(), "--dir",
-             folder_.path().c_str(), "--logfile", log.c_str(), "--save", "", "--requirepass", password.c_str(), nullptr);
+             folder_.path().c_str(), "--logfile", log.c_str(), "--save", "", "--requirepass", password.c_str(),
+             nullptr);
       writeFile(log, "not installed, aborting");
     });
     for (int wait = 0; wait < 2000 && !(running_ = logged("Ready to accept")) && !logged("aborting"); ++wait)
