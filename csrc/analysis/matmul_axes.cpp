@@ -12,7 +12,7 @@ Strides stridesAlong(const MatmulDims& dims, const Placement& placement, int ope
 }
 
 // The positions in the pattern's dims of an operand's free axes.
-std::pair<size_t, size_t> freeRunOf(const MatmulPattern& pattern, int operand) {
+std::pair<size_t, size_t> freeRunOf(const MatmulPattern& pattern, int operand, bool one_axis) {
   // Below this many rows, copying the operand costs less than the empty part of each tile.
   constexpr int64_t kFewRows = 64;
   const MatmulDimRole role = operand == 0 ? MatmulDimRole::M : MatmulDimRole::N;
@@ -21,8 +21,6 @@ std::pair<size_t, size_t> freeRunOf(const MatmulPattern& pattern, int operand) {
   };
   size_t last = pattern.dims.size();
   while (last > 0 && pattern.dims[last - 1].role != role) --last;
-  // The columns of a MatmulOp are one axis, or the result would not be row-major.
-  const bool one_axis = operand == 1 && pattern.output->definedBy<MmaOp>() == nullptr;
   const std::optional<Placement> placement = placementOf(pattern.operands[operand]);
   size_t first = last;
   for (; first > 0 && pattern.dims[first - 1].role == role && !(one_axis && first < last); --first) {
@@ -36,8 +34,8 @@ std::pair<size_t, size_t> freeRunOf(const MatmulPattern& pattern, int operand) {
 
 }  // namespace
 
-MatmulAxes::MatmulAxes(const MatmulPattern& pattern) : k(pattern.dimsOf(MatmulDimRole::K)) {
-  const std::array runs{freeRunOf(pattern, 0), freeRunOf(pattern, 1)};
+MatmulAxes::MatmulAxes(const MatmulPattern& pattern, bool one_column_axis) : k(pattern.dimsOf(MatmulDimRole::K)) {
+  const std::array runs{freeRunOf(pattern, 0, false), freeRunOf(pattern, 1, one_column_axis)};
   for (size_t position = 0; position < pattern.dims.size(); ++position) {
     const MatmulDim& dim = pattern.dims[position];
     if (dim.role == MatmulDimRole::K) continue;

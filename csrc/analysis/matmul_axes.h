@@ -9,7 +9,7 @@ namespace braze {
 using MatmulDims = std::vector<MatmulDim>;
 
 struct MatmulAxes {
-  explicit MatmulAxes(const MatmulPattern& pattern);
+  explicit MatmulAxes(const MatmulPattern& pattern, bool one_column_axis = false);
 
   // A's M axes and B's N axes: the last run of each whose strides merge. The other M and N axes count as batches.
   std::array<MatmulDims, 2> free;

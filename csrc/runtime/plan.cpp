@@ -57,6 +57,7 @@ class Planner {
     plan_.launches = groupLaunches(
         std::move(plan_.launches), [&](const TensorView* tensor) { return memoryOf(tensor); }, shares_launches,
         target_);
+    assertReadsFollowWrites();
     for (const Launch& launch : plan_.launches) {
       if (std::holds_alternative<Allocation>(launch.work)) continue;
       for (const int segment : launch.segments) {
@@ -70,6 +71,16 @@ class Planner {
   }
 
  private:
+  void assertReadsFollowWrites() const {
+    std::vector<bool> written(plan_.fusion->tensorCount());
+    for (const Launch& launch : plan_.launches) {
+      for (const TensorView* tensor : launch.writes) written[tensor->id()] = true;
+      for (const TensorView* tensor : launch.reads)
+        BRAZE_ASSERT(written[tensor->id()] || tensor->isFusionInput(), "segments {} read {}, which nothing has written",
+                     launch.segments, tensor);
+    }
+  }
+
   int memoryOf(const TensorView* tensor) const {
     if (const auto input = plan_.in_place.find(tensor); input != plan_.in_place.end()) tensor = input->second;
     return overlapping_.contains(tensor) ? -1 : tensor->id();

@@ -37,7 +37,7 @@ TensorView* withEveryBatch(const MatmulPattern& pattern, const MatmulAxes& axes,
 
 // Moves M and N axes that are not the matrices' own to the batch, until the output is a row-major batch.
 MatmulAxes libraryAxesOf(const MatmulPattern& pattern) {
-  MatmulAxes axes(pattern);
+  MatmulAxes axes(pattern, true);
   const auto comesBefore = [](const MatmulDims& a, const MatmulDims& b) {
     return a.empty() || b.empty() || a.back().output_axis < b[0].output_axis;
   };

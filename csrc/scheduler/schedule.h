@@ -70,8 +70,6 @@ struct MatmulKernel {
   struct Operand {
     int use;
     bool k_major;
-    // For a main loop that reads memory itself.
-    std::optional<OperandLayout> layout;
   };
   struct Side {
     std::vector<int> variables;

@@ -78,6 +78,21 @@ TEST_P(MatmulOperandsTest, PaddingKeepsAnInfinityInItsRow) {
   for (size_t i = 0; i < product.size(); ++i) ASSERT_EQ(std::isfinite(product[i]), i / 72 != 5 && i / 72 != 9) << i;
 }
 
+TEST(MatmulOperandsModelTest, PaddedRowsOfAnOddLengthDoNotGoToTheLibrary) {
+  const EnableOptionsGuard enabled(EnableOption::FuseMatmul);
+  const Tensors inputs{describedOnGpu({8192, 30'001}, BFloat16), describedOnGpu({30'001, 1024}, BFloat16)};
+  const Report report = defineFusion(inputs, OUTPUTS(matmul(castOp(BFloat16, softmax(x[0], 1)), x[1])))
+                            .explain(argumentsOf(inputs), {}, DeviceInfo::h100());
+  EXPECT_EQ(report.schedulers(), (Schedulers{Normalization, Matmul}));
+}
+
+TEST_P(MatmulOperandsTest, OneRowAgainstABatchOfNarrowMatrices) {
+  for (const size_t rank : {0, 2, 5}) {
+    takeMatmulCandidate(rank);
+    checkProduct({randn({1, 8}, BFloat16), randn({22, 8, 16}, BFloat16)});
+  }
+}
+
 TEST_P(MatmulOperandsTest, AComputedOperandIsWrittenWithAlignedRows) {
   const Outcome outcome = checkProduct({randn({520, 333}, Half), randn({333, 136}, Half)},
                                        OUTPUTS(matmul(castOp(Half, softmax(x[0], 1)), x[1])));

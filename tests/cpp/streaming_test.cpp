@@ -134,6 +134,15 @@ TEST_P(StreamingTest, ANormalisationOfRowsThatFitATileOrACluster) {
           OUTPUTS(softmax(matmul(x[0], x[1]), -1)));
 }
 
+TEST_P(StreamingTest, AnOperandThatNoStridesDescribe) {
+  streamEveryChain();
+  const Tensors inputs{randn({2, 4, 64, 16}, BFloat16), randn({128, 64}, BFloat16)};
+  const Outcome outcome = check(inputs, [](const TensorViews& x) {
+    return TensorViews{max(linear(reshape(permute(x[0], {0, 2, 1, 3}), {2, 64, 64}), x[1]), {2})};
+  });
+  EXPECT_EQ(outcome.schedulers().back(), Streaming);
+}
+
 TEST_P(StreamingTest, AnOptionKeepsTheTwoMatmulsApart) {
   generateEveryMatmul();
   disable(DisableOption::B2bGemm);
@@ -177,6 +186,16 @@ TEST(StreamingModelTest, NarrowChainsFuseAndMoveOnlyTheirOperands) {
   EXPECT_EQ(report.launches, 1);
   EXPECT_EQ(report.bytes(), 2 * (16'384 + 4096) * (48 + 96));
   EXPECT_TRUE(mentions(toString(report), {"us together", "us apart"}));
+}
+
+TEST(StreamingModelTest, ARowNormalisationReadsMergedHeadsOnlyOnceTheyAreWritten) {
+  const EnableOptionsGuard enabled(EnableOption::FuseMatmul);
+  const Tensors inputs{describedOnGpu({8, 8, 64, 64}, BFloat16), describedOnGpu({512, 512}, BFloat16)};
+  const auto definition = [](const TensorViews& x) {
+    TensorView* merged = reshape(permute(x[0], {0, 2, 1, 3}), {8, 64, 512});
+    return TensorViews{castOp(BFloat16, layerNorm(linear(merged, x[1]), 1, nullptr, nullptr))};
+  };
+  EXPECT_GE(defineFusion(inputs, definition).explain(argumentsOf(inputs), {}, DeviceInfo::h100()).segments.size(), 2);
 }
 
 TEST(StreamingModelTest, LargeSquareChainsStayApart) {

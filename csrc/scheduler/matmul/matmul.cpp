@@ -76,12 +76,8 @@ MatmulKernel kernelOf(const Problem& problem, const MatmulParams& params) {
     const MatmulSizes::Side& given = sizes.sides[operand];
     side.variables = variablesOf(first, axes.free[operand]);
     side.lanes = given.lanesFor(sizes.dtype);
-    for (int64_t i = 0; i < given.operands; ++i) {
-      const Stage& stage = kernel.space.stages[i];
-      const bool in_memory = given.aligned && given.prologue_work == 0;
-      side.operands.push_back({stage.operands[operand], given.k_major,
-                               in_memory ? operandLayoutOf(*stage.pattern, axes, operand) : std::nullopt});
-    }
+    for (int64_t i = 0; i < given.operands; ++i)
+      side.operands.push_back({kernel.space.stages[i].operands[operand], given.k_major});
   }
   return kernel;
 }

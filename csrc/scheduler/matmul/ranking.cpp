@@ -166,7 +166,10 @@ double libraryMicrosecondsOf(const Problem& problem) {
   const double products = real(sizes.outputs()) * real(sizes.k);
   // A CPU's library is the same main loop. Rating it lower leaves every matmul to one scheduler under fuse_matmul.
   if (!problem.device.isCuda()) return 3 * bestFor(sizes, problem).estimated_microseconds;
-  const bool aligned = sizes.sides[0].aligned && sizes.sides[1].aligned && sizes.output_aligned;
+  // A padded pitch is not enough for the library: it wants whole vectors in each row too.
+  const bool aligned = sizes.output_aligned && allOf(sizes.sides, [&](const MatmulSizes::Side& side) {
+                         return side.aligned && (side.k_major ? sizes.k : side.extent) % 8 == 0;
+                       });
   const bool thin = sizes.k <= 128 ||
                     anyOf(sizes.sides, [](const MatmulSizes::Side& side) { return side.extent <= 16 && side.k_major; });
   sizes.output_aligned = true;

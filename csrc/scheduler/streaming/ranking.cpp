@@ -16,8 +16,10 @@ MatmulSizes::Side sideOf(const IterationSpace& space, const std::vector<Chain::O
   const std::vector<bool> reached =
       space.reachedFrom(mapped(operands, [](const auto& operand) { return operand.use; }));
   int64_t largest = 0;
+  bool in_memory = true;
   for (int id = 0; id < std::ssize(reached); ++id) {
     const Use& use = space.uses[id];
+    in_memory &= !reached[id] || use.kind == Use::Kind::Load || use.tensor->storage.inlined;
     if (!reached[id] || space.beneathViews(id) != id) continue;
     if (use.kind != Use::Kind::Load) {
       side.prologue_work += std::max(workOf(use), 0.1) / real(side.operands);
@@ -37,6 +39,8 @@ MatmulSizes::Side sideOf(const IterationSpace& space, const std::vector<Chain::O
   side.aligned = allOf(layouts, [&](const std::optional<OperandMatrix>& layout) {
     return layout && layout->isAligned() && layout->k_major == layouts[0]->k_major;
   });
+  // An aligned copy is made before this kernel runs, so it cannot read a view that this kernel would store.
+  if (!side.aligned && !in_memory) side.prologue_work = 0.1;
   if (!side.aligned) return side;
   side.k_major = layouts[0]->k_major;
   side.on_cache_lines = layouts[0]->pitch * side.element_bytes % 128 == 0;
@@ -65,7 +69,8 @@ double shareOf(const IterationSpace& space, const Chain& chain) {
 void addFoldCosts(const IterationSpace& space, const Chain& chain, bool on_gpu, ChainSizes& sizes) {
   std::vector<int> roots = mapped(chain.chunk_stores, [](const Store& store) { return store.use; });
   for (const Store& store : chain.chunk_stores) {
-    sizes.fold_work += on_gpu ? 24 : 2;
+    // A GPU stores these from the accumulators, a few bytes at a time.
+    sizes.fold_work += on_gpu ? 96 : 2;
     sizes.fold_bytes += sizeOf(store.tensor->dtype());
   }
   std::vector<int64_t> words(std::max(chain.passes, 1));

@@ -18,7 +18,8 @@ struct Rewritten {
 
 // Makes aligned copies of the operands that the copy engine cannot read, and returns them.
 std::vector<TensorView*> copyMisaligned(const Rewritten& given, Schedule& schedule) {
-  const auto& [problem, chain] = given;
+  const Problem& problem = given.problem;
+  const Chain& chain = given.chain;
   const ChainSizes sizes = chainSizesOf(problem, chain);
   std::vector<TensorView*> copies;
   const auto copy = [&](const Chain::Operand& operand, const MatmulSizes::Side& side, const std::vector<int>& free,
@@ -45,7 +46,8 @@ std::vector<TensorView*> copyMisaligned(const Rewritten& given, Schedule& schedu
 }
 
 StreamingKernel kernelOf(const Rewritten& given, const StreamingParams& params) {
-  const auto& [problem, chain] = given;
+  const Problem& problem = given.problem;
+  const Chain& chain = given.chain;
   const ChainSizes sizes = chainSizesOf(problem, chain);
   const auto sideOf = [&](const MatmulSizes::Side& side, const std::vector<Chain::Operand>& operands,
                           const std::vector<int>& free, const std::vector<int>& summed) {
