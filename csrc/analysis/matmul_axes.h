@@ -9,6 +9,7 @@ namespace braze {
 using MatmulDims = std::vector<MatmulDim>;
 
 struct MatmulAxes {
+  // With `one_column_axis`, the other N axes are batches too, as the library needs for a row-major result.
   explicit MatmulAxes(const MatmulPattern& pattern, bool one_column_axis = false);
 
   // A's M axes and B's N axes: the last run of each whose strides merge. The other M and N axes count as batches.

@@ -135,12 +135,16 @@ TEST_P(StreamingTest, ANormalisationOfRowsThatFitATileOrACluster) {
 }
 
 TEST_P(StreamingTest, AnOperandThatNoStridesDescribe) {
-  streamEveryChain();
   const Tensors inputs{randn({2, 4, 64, 16}, BFloat16), randn({128, 64}, BFloat16)};
   const Outcome outcome = check(inputs, [](const TensorViews& x) {
     return TensorViews{max(linear(reshape(permute(x[0], {0, 2, 1, 3}), {2, 64, 64}), x[1]), {2})};
   });
   EXPECT_EQ(outcome.schedulers().back(), Streaming);
+}
+
+TEST_P(StreamingTest, AMisalignedOperandThatIsExpanded) {
+  checkAs(Streaming, {randn({4, 3, 16, 7}, BFloat16), randn({1, 7, 83}, BFloat16)},
+          OUTPUTS(max(matmul(x[0], expand(x[1], {3, 7, 83})), {3})));
 }
 
 TEST_P(StreamingTest, AnOptionKeepsTheTwoMatmulsApart) {

@@ -9,6 +9,18 @@
 namespace braze {
 namespace {
 
+// A copy runs before the chain, so it cannot read a view that the chain would store. And it would fill an expanded
+// axis, which changes that axis's role.
+bool canCopy(const IterationSpace& space, int operand) {
+  const Use& top = space.uses[operand];
+  const std::vector<bool> reached = space.reachedFrom({operand});
+  for (size_t id = 0; id < reached.size(); ++id) {
+    if (reached[id] && space.uses[id].kind != Use::Kind::Load && !space.uses[id].tensor->storage.inlined) return false;
+  }
+  const VariableSet loaded = space.indices.variablesOf(space.uses[space.beneathViews(operand)].offset);
+  return allOf(top.coordinates, [&](const Index& index) { return (space.indices.variablesOf(index) & ~loaded) == 0; });
+}
+
 MatmulSizes::Side sideOf(const IterationSpace& space, const std::vector<Chain::Operand>& operands,
                          const std::vector<int>& free, const std::vector<int>& k) {
   MatmulSizes::Side side{space.extentOf(free), std::ssize(operands)};
@@ -16,10 +28,10 @@ MatmulSizes::Side sideOf(const IterationSpace& space, const std::vector<Chain::O
   const std::vector<bool> reached =
       space.reachedFrom(mapped(operands, [](const auto& operand) { return operand.use; }));
   int64_t largest = 0;
-  bool in_memory = true;
+
   for (int id = 0; id < std::ssize(reached); ++id) {
     const Use& use = space.uses[id];
-    in_memory &= !reached[id] || use.kind == Use::Kind::Load || use.tensor->storage.inlined;
+
     if (!reached[id] || space.beneathViews(id) != id) continue;
     if (use.kind != Use::Kind::Load) {
       side.prologue_work += std::max(workOf(use), 0.1) / real(side.operands);
@@ -39,9 +51,10 @@ MatmulSizes::Side sideOf(const IterationSpace& space, const std::vector<Chain::O
   side.aligned = allOf(layouts, [&](const std::optional<OperandMatrix>& layout) {
     return layout && layout->isAligned() && layout->k_major == layouts[0]->k_major;
   });
-  // An aligned copy is made before this kernel runs, so it cannot read a view that this kernel would store.
-  if (!side.aligned && !in_memory) side.prologue_work = 0.1;
-  if (!side.aligned) return side;
+  if (!side.aligned) {
+    if (!allOf(operands, [&](const auto& operand) { return canCopy(space, operand.use); })) side.prologue_work = 0.1;
+    return side;
+  }
   side.k_major = layouts[0]->k_major;
   side.on_cache_lines = layouts[0]->pitch * side.element_bytes % 128 == 0;
   return side;
