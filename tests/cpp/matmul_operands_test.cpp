@@ -93,6 +93,13 @@ TEST_P(MatmulOperandsTest, OneRowAgainstABatchOfNarrowMatrices) {
   }
 }
 
+TEST_P(MatmulOperandsTest, AVectorThatIsAlsoTheResidual) {
+  for (const size_t rank : {0, 1, 2}) {
+    takeMatmulCandidate(rank);
+    checkProduct({randn({67}, Float), randn({67, 67}, Float)}, OUTPUTS(add(x[0], linear(x[0], x[1]))));
+  }
+}
+
 TEST_P(MatmulOperandsTest, AComputedOperandIsWrittenWithAlignedRows) {
   const Outcome outcome = checkProduct({randn({520, 333}, Half), randn({333, 136}, Half)},
                                        OUTPUTS(matmul(castOp(Half, softmax(x[0], 1)), x[1])));

@@ -16,10 +16,12 @@ TEST_P(RandomFusionTest, AgreesWithTheReference) {
   // A GPU with few multiprocessors takes the schedules for large problems at small sizes.
   if (given() % 3 == 0) shimGpu() = DeviceInfo::a100();
   if (given() % 2 == 0) shimGpu().processors = 1 + static_cast<int>(given() % 5);
-  // Any device may read a 0-D CPU tensor.
+  // Any device may read a 0-D CPU tensor. The first input stays on the device, or whole tensors would be computed on
+  // the CPU.
   const bool host_scalars = random.updates.empty() && given() % 4 != 0;
   const Tensors inputs = mapped(random.inputs, [&](const auto& input) {
-    return input.viewOf(host_scalars && input.sizes.empty() ? input.memory : place(input.memory));
+    return input.viewOf(host_scalars && input.sizes.empty() && &input != &random.inputs[0] ? input.memory
+                                                                                           : place(input.memory));
   });
   EXPECT_NO_THROW(check(inputs, random.definition(), random.updates)) << toString(random);
 }

@@ -1,4 +1,6 @@
 // Schedules one matmul, or several that share an operand, with the pointwise work before and after them.
+#include <set>
+
 #include "braze/base/containers.h"
 #include "braze/ops/pointwise.h"
 #include "braze/ops/reductions.h"
@@ -130,9 +132,22 @@ Verdict acceptsMainLoop(const Problem& problem) {
   return space.stages.size() > 1 ? acceptsSeveral(problem) : accept();
 }
 
+// As in x + linear(x, w). A reduction's loops would run such a tensor's readers along K.
+bool epilogueReadsAnOperand(const IterationSpace& space) {
+  const auto alongK = [&](const Use& use) { return (use.variables & ~space.variables) != 0; };
+  std::set<const TensorView*> summed;
+  for (const Use& use : space.uses) {
+    if (alongK(use)) summed.insert(use.tensor);
+  }
+  return anyOf(space.uses, [&](const Use& use) { return !alongK(use) && summed.contains(use.tensor); });
+}
+
 MatmulParams chooseParams(const Problem& problem) {
-  if (!problem.target->decide) return bestMatmulParams(problem);
-  const std::vector<MatmulParams> ranked = rankMatmulParams(problem);
+  const auto suits = [&](const MatmulParams& params) {
+    return !std::holds_alternative<ReductionLoop>(params.loop) || !epilogueReadsAnOperand(problem.space());
+  };
+  if (!problem.target->decide && suits(bestMatmulParams(problem))) return bestMatmulParams(problem);
+  const std::vector<MatmulParams> ranked = filter(rankMatmulParams(problem), suits);
   const auto paddingOf = [](const MatmulParams& params) -> std::string {
     return params.padded[0] || params.padded[1] ? "padded" : "unpadded";
   };
