@@ -41,9 +41,11 @@ std::vector<MatmulParams> listDirectCandidates(const MatmulSizes& sizes, const D
         columns.operands > 1 || rows.extent < columns.extent || std::max(rows.element_bytes, columns.element_bytes) > 2)
       continue;
     const int64_t lanes = rows.lanesFor(sizes.dtype);
+    // A power of two, so that a recorded decision serves its whole bucket of sizes.
+    const int64_t tile_columns = columns.extent <= 8 ? 8 : roundUp(columns.extent, 16);
     for (const int64_t tile_rows : {16, 32}) {
       for (const int64_t unroll : {4, 2}) {
-        TiledParams params{tile_rows, roundUp(columns.extent, 8), 1, 4 * lanes * unroll, 0};
+        TiledParams params{tile_rows, tile_columns, 1, 4 * lanes * unroll, 0};
         // A misaligned vector takes twice its words until it is shifted into place.
         const int64_t registers = unroll * (rows.operands * tile_rows / 2 * (rows.aligned ? 1 : 2) +
                                             params.tile_columns / 8 * lanes / 2 * (columns.aligned ? 1 : 2)) +
