@@ -112,6 +112,8 @@ Tensor elementwise(const Expr& expr, const std::vector<Tensor>& operands) {
 }
 
 Tensor reduce(const Expr& expr, const Tensor& input, bool extended) {
+  // A long row of doubles summed in order would lose digits that its result has.
+  extended |= expr.output()->dtype() == DataType::Double;
   return (isFloating(input.dtype) ? reduceRows<double> : reduceRows<int64_t>)(expr, input, extended);
 }
 
