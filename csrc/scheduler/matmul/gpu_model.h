@@ -93,11 +93,17 @@ struct GpuModel {
   double overlapped(double a, double b) const {
     return std::max(a, b) + overlap * std::min(a, b) * std::min(a, b) / std::max(a, b);
   }
+  double copyingCycles(int64_t bytes) const { return bytes > 0 ? launch + 2 * real(bytes) / copy_rate : 0; }
   double movingCycles(int64_t bytes) const { return static_cast<double>(bytes) / memory_rate; }
   double combiningCycles(const MatmulSizes& sizes, int64_t parts) const {
     return parts == 1 ? 0 : combining + static_cast<double>(sizes.outputs() * parts * 4) / combining_rate;
   }
 };
+
+// Shared memory of the Hopper main loops.
+constexpr int64_t kBarrierBytes = 256;
+// Two buffers of 16 x 64 values for each of a consumer's 4 warps.
+constexpr int64_t kStagingBytes = int64_t{16} << 10;
 
 // A cluster does not span two of the chip's partitions, so large ones cannot use every multiprocessor.
 inline int64_t clusteredProcessors(const DeviceInfo& device, int64_t cluster) {

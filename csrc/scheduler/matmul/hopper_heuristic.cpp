@@ -9,10 +9,7 @@ namespace {
 
 constexpr int64_t kStepK = 64;
 constexpr int64_t kLineBytes = 2 * kStepK;
-// Two buffers of 16 x 64 values for each of a consumer's 4 warps.
-constexpr int64_t kStagingBytes = int64_t{16} << 10;
 constexpr int64_t kShortBytes = int64_t{48} << 20;
-constexpr int64_t kBarrierBytes = 256;
 constexpr double kSharedBytesPerCycle = 144;
 
 class Candidate {
@@ -66,7 +63,7 @@ class Candidate {
     // The copy engine reads only aligned rows. Two copies share a launch.
     const bool pads[] = {!rows_.aligned && !params.skewed, !columns_.aligned};
     const int64_t copied = (pads[0] ? rows_.bytes : 0) + (pads[1] ? columns_.bytes : 0);
-    const double copying = copied > 0 ? model_.launch + 2 * real(copied) / model_.copy_rate : 0;
+    const double copying = model_.copyingCycles(copied);
     return {swapped_,
             params,
             parts,

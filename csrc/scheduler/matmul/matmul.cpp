@@ -146,7 +146,9 @@ MatmulParams chooseParams(const Problem& problem) {
   const auto suits = [&](const MatmulParams& params) {
     return !std::holds_alternative<ReductionLoop>(params.loop) || !epilogueReadsAnOperand(problem.space());
   };
-  if (!problem.target->decide && suits(bestMatmulParams(problem))) return bestMatmulParams(problem);
+  if (!problem.target->decide) {
+    if (const MatmulParams best = bestMatmulParams(problem); suits(best)) return best;
+  }
   const std::vector<MatmulParams> ranked = filter(rankMatmulParams(problem), suits);
   const auto paddingOf = [](const MatmulParams& params) -> std::string {
     return params.padded[0] || params.padded[1] ? "padded" : "unpadded";
@@ -162,11 +164,7 @@ MatmulParams chooseParams(const Problem& problem) {
 }  // namespace
 
 Verdict acceptsMatmul(const Problem& problem) {
-  const std::vector<Expr*> matmuls = problem.segment.matmuls();
-  const Options& options = problem.target->options;
-  if (matmuls.empty()) return refuse("it has no matmul");
-  if (!options.has(EnableOption::FuseMatmul) && anyOf(matmuls, [](const Expr* expr) { return !expr->is<MmaOp>(); }))
-    return refuse("fuse_matmul is off");
+  if (Verdict refusal = mayGenerateMatmuls(problem)) return refusal;
   if (Verdict refusal = acceptsMainLoop(problem)) return refusal;
   return !acceptsExprEval(problem) && libraryKeepsUp(problem)
              ? refuse("it has nothing to fuse, and the library is as fast")

@@ -43,15 +43,14 @@ MatmulSizes::Side sideOf(const Problem& problem, const MatmulAxes& axes, int ope
   if (side.prologue_work > 0) return side;
   for (const Stage& stage : space.stages) side.aligned &= isAligned(operandLayoutOf(*stage.pattern, axes, operand));
   side.on_cache_lines = false;
+  const std::optional<OperandLayout> layout = operandLayoutOf(*first.pattern, axes, operand);
   if (!side.aligned) {
-    const std::optional<OperandLayout> layout = operandLayoutOf(*first.pattern, axes, operand);
     side.may_skew = side.operands == 1 && layout && layout->k_major &&
                     allOf(layout->batch_strides, [](int64_t stride) { return stride % 8 == 0; });
     return side;
   }
-  const OperandLayout layout = operandLayoutOf(*first.pattern, axes, operand).value();
-  side.k_major = layout.k_major;
-  side.on_cache_lines = layout.pitch * side.element_bytes % 128 == 0;
+  side.k_major = layout.value().k_major;
+  side.on_cache_lines = layout->pitch * side.element_bytes % 128 == 0;
   return side;
 }
 

@@ -5,6 +5,15 @@
 
 namespace braze {
 
+Verdict mayGenerateMatmuls(const Problem& problem) {
+  const std::vector<Expr*> matmuls = problem.segment.matmuls();
+  const Options& options = problem.target->options;
+  if (matmuls.empty()) return refuse("it has no matmul");
+  if (!options.has(EnableOption::FuseMatmul) && anyOf(matmuls, [](const Expr* expr) { return !expr->is<MmaOp>(); }))
+    return refuse("fuse_matmul is off");
+  return accept();
+}
+
 Expr* translateInPlace(Expr& matmul) {
   Expr* mma = &matmul;
   if (matmul.is<MmaOp>()) return mma;

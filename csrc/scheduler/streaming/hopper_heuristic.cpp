@@ -9,9 +9,6 @@ namespace braze {
 namespace {
 
 constexpr int64_t kMostKeptDepth = 256;
-constexpr int64_t kBarrierBytes = 256;
-// Two buffers of 16 x 64 values for each of a consumer's 4 warps.
-constexpr int64_t kStagingBytes = int64_t{16} << 10;
 
 // As PanelledTile lays it out.
 int64_t tileBytes(bool k_major, int64_t lines, int64_t depth) {
@@ -158,8 +155,7 @@ class Candidate {
     const double waves = sizes_.banded
                              ? std::max(real(work()) / real(slots()) + 0.4, std::min(2.0, 1 / sizes_.band_share))
                              : real(ceilDiv(work(), slots()));
-    const double copying =
-        sizes_.misalignedBytes() > 0 ? model_.launch + 2 * real(sizes_.misalignedBytes()) / model_.copy_rate : 0;
+    const double copying = model_.copyingCycles(sizes_.misalignedBytes());
     return copying + model_.stream_launch + model_.overlapped(waves * tile, model_.movingCycles(sizes_.bytes)) +
            (loop_.multicast > 1 ? model_.multicast : 0);
   }

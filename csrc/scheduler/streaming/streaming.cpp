@@ -74,17 +74,13 @@ StreamingKernel kernelOf(const Rewritten& given, const StreamingParams& params) 
 }  // namespace
 
 Verdict acceptsStreaming(const Problem& problem) {
-  const std::vector<Expr*> matmuls = problem.segment.matmuls();
-  const Options& options = problem.target->options;
-  if (matmuls.empty()) return refuse("it has no matmul");
-  if (!options.has(EnableOption::FuseMatmul) && anyOf(matmuls, [](const Expr* expr) { return !expr->is<MmaOp>(); }))
-    return refuse("fuse_matmul is off");
+  if (Verdict refusal = mayGenerateMatmuls(problem)) return refusal;
   if (Verdict refusal = acceptsGenerated(problem)) return refusal;
   const IterationSpace& space = problem.space();
   const std::variant<Chain, std::string> found = Chain::of(space);
   if (const auto* refusal = std::get_if<std::string>(&found)) return *refusal;
   const Chain& chain = std::get<Chain>(found);
-  if (chain.outer && options.has(DisableOption::B2bGemm)) return refuse("b2b_gemm is disabled");
+  if (chain.outer && problem.target->options.has(DisableOption::B2bGemm)) return refuse("b2b_gemm is disabled");
   for (const auto* variables : {&chain.batch, &chain.rows, &chain.streamed, &chain.depth, &chain.columns}) {
     if (space.extentOf(*variables) > INT32_MAX / 2) return refuse("an axis is longer than 2^30");
   }
