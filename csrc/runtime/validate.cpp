@@ -88,6 +88,9 @@ class Disturbance {
     for (double& value : values) {
       if (std::isfinite(value) && value != 0)
         value += signOf(value) * (std::abs(value) * relative + absolute + tiniestOf(dtype));
+      // Wherever it is stored, a half may overflow.
+      if (dtype == DataType::Half && (salt & 2) != 0 && std::isinf(Scalar(value).castTo(dtype).as<double>()))
+        value *= INFINITY;
     }
     result = Tensor::fromValues(result.sizes, values, DataType::Double);
   }

@@ -65,5 +65,15 @@ TEST_F(ValidateTest, AcceptsWhatCancellationMagnifies) {
   EXPECT_TRUE(acceptsError({randn({50})}, OUTPUTS(sub(add(x[0], 1e4), 1e4)), 4e-4));
 }
 
+TEST_F(ValidateTest, AProductInHalvesMayOverflowOnItsWay) {
+  const Tensors inputs{Tensor::fromValues({1, 2}, {200, 200}, Half)};
+  FusionDefinition fusion = defineFusion(inputs, OUTPUTS(sqrt(castOp(Float, linear(x[0], x[0], nullptr)))));
+  const auto validateAs = [&](double value) {
+    testValidate(fusion.fusion(), {Tensor::fromValues({1, 1}, {value}, Float)}, argumentsOf(inputs));
+  };
+  EXPECT_NO_THROW(validateAs(std::sqrt(80'000)));
+  EXPECT_NO_THROW(validateAs(INFINITY));
+}
+
 }  // namespace
 }  // namespace braze::test
