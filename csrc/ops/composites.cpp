@@ -192,8 +192,7 @@ TensorView* rmsNorm(TensorView* tensor, int64_t rank, TensorView* weight, const 
 
 TensorView* dropout(TensorView* tensor, double probability, const RandomSource& source) {
   BRAZE_CHECK(0 <= probability && probability <= 1, "dropout: the probability is {}; expected 0 to 1", probability);
-  const FusionGuard guard(checkedTensor("dropout", tensor)->fusion());
-  TensorView* kept = ge(rand(shapeOf(tensor), source), probability);
+  TensorView* kept = ge(randLike(checkedTensor("dropout", tensor), source), probability);
   return mul(mul(tensor, kept), probability < 1 ? 1 / (1 - probability) : 0.0);
 }
 

@@ -2,8 +2,10 @@
 
 #include <numbers>
 
+#include "braze/base/containers.h"
 #include "braze/base/format.h"
 #include "braze/ops/arguments.h"
+#include "braze/ops/index_maps.h"
 #include "braze/ops/pointwise.h"
 
 namespace braze {
@@ -15,6 +17,22 @@ bool isNumber(const Operand& operand, double value) {
 
 void checkFloating(std::string_view op, DataType dtype) {
   BRAZE_CHECK(isFloating(dtype), "{}: the type is {}; expected a floating-point type", op, dtype);
+}
+
+// That of the tensor, or of the nearest one with a declared order that pointwise ops made it from.
+Axes declaredOrderOf(const TensorView* tensor) {
+  const auto isWhole = [rank = tensor->rank()](const TensorView* input) {
+    return input->rank() == rank &&
+           (input->definition() == nullptr || !input->definition()->is<BroadcastOp, ExpandOp>());
+  };
+  while (!tensor->hasAllocation()) {
+    const Expr* expr = tensor->definition();
+    if (expr == nullptr || !expr->is<ElementwiseOp, WhereOp, CastOp, SetOp>()) break;
+    const auto whole = std::ranges::find_if(expr->inputs(), isWhole);
+    if (whole == expr->inputs().end()) break;
+    tensor = *whole;
+  }
+  return tensor->allocationOrder();
 }
 
 }  // namespace
@@ -47,6 +65,13 @@ TensorView* rand(const Extents& shape, const RandomSource& source) {
   return source.seed->fusion()->add(RandomOp{source.stream, source.device}, {source.seed}, DataType::Float, shape);
 }
 
+TensorView* randLike(TensorView* tensor, const RandomSource& source) {
+  const FusionGuard guard(checkedTensor("rand_like", tensor)->fusion());
+  const Axes order = declaredOrderOf(tensor);
+  TensorView* values = rand(pick(shapeOf(tensor), order), source);
+  return std::ranges::is_sorted(order) ? values : permute(values, inversePermutation(order));
+}
+
 TensorView* uniform(const Extents& shape, const Operand& low, const Operand& high, DataType dtype,
                     const RandomSource& source) {
   checkFloating("uniform", dtype);
@@ -72,8 +97,7 @@ TensorView* normal(const Extents& shape, const Operand& mean, const Operand& dev
 }
 
 TensorView* bernoulli(TensorView* probability, const RandomSource& source) {
-  const FusionGuard guard(checkedTensor("bernoulli", probability)->fusion());
-  return lt(rand(shapeOf(probability), source), probability);
+  return lt(randLike(checkedTensor("bernoulli", probability), source), probability);
 }
 
 }  // namespace braze

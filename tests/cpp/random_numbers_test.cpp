@@ -60,6 +60,13 @@ TEST_P(RandomNumbersTest, TheScheduleDoesNotChangeTheValues) {
   EXPECT_EQ(normalised.outputs[0].values(), flat.outputs[0].values());
 }
 
+TEST_P(RandomNumbersTest, AMaskIsDrawnInItsTensorsDeclaredOrder) {
+  const Tensor ones = tensorOf({24, 40}, Values(960, 1));
+  const Outcome upright = checkAs(PointWise, {ones}, OUTPUTS(transpose(dropout(neg(x[0]), 0.5))));
+  const Outcome turned = checkAs(PointWise, {ones.view({40, 24}, {1, 40}, 0)}, OUTPUTS(dropout(neg(x[0]), 0.5)));
+  EXPECT_EQ(turned.outputs[0].values(), upright.outputs[0].values());
+}
+
 TEST_P(RandomNumbersTest, CallsDifferAndFollowTheManualSeed) {
   options().seed.reset();
   FusionDefinition fusion = defineFusion({}, OUTPUTS(rand({50}), rand({50})));
