@@ -12,6 +12,13 @@ std::mt19937_64 seeds;  // NOLINT(cert-msc32-c, cert-msc51-cpp)
 
 }  // namespace
 
+Options RunOptions::inForce() const {
+  Options options = Options::current();
+  options.enable.add(enable);
+  options.disable.add(disable);
+  return options;
+}
+
 void manualSeed(uint64_t seed) {
   const std::lock_guard lock(seeds_mutex);
   seeds.seed(seed);

@@ -31,6 +31,7 @@ class Host {
     return {memory.owner, memory.data};
   }
 
+  static constexpr int64_t kLargeInputBytes = int64_t{1} << 20;
   // Tells that the last launch which touches a large input has been queued, if others follow and no output views it.
   virtual void doneWithInput(size_t /*position*/) {}
 };
@@ -56,6 +57,9 @@ struct RunOptions {
   std::optional<Argument> seed;
   // By default, braze's own memory on the default stream.
   Host* host = nullptr;
+
+  // These options together with those of the environment or the guards.
+  Options inForce() const;
 };
 
 void manualSeed(uint64_t seed);

@@ -23,13 +23,14 @@ struct Executable::Frame {
   std::vector<void*> addresses;
   std::vector<std::shared_ptr<void>> owners;
   std::vector<Tensor> results;
+  std::shared_ptr<void> packed;
 
   void* at(const Location& location) const {
     return static_cast<char*>(addresses[location.slot]) + location.offset_bytes;
   }
 };
 
-Executable::Executable(Plan plan, const Loader& load)
+Executable::Executable(Plan plan, const Loader& load, const Settings& settings)
     : fusion_(std::move(plan.fusion)), report_(std::move(plan.report)) {
   for (const TensorView* input : fusion_->inputs()) slotOf(input);
   for (const auto& [tensor, input] : plan.in_place) slot_numbers_[tensor] = slotOf(input);
@@ -47,16 +48,21 @@ Executable::Executable(Plan plan, const Loader& load)
     steps_.back().allocated = std::move(allocated);
   }
   findResults();
-  constexpr int64_t kLargeInput = int64_t{1} << 20;
   std::set<int> viewed;
   for (const Result& result : results_) viewed.insert(result.slot);
   for (const auto& [slot, step] : last_uses) {
     if (slot >= std::ssize(fusion_->inputs())) {
       if (!slots_[slot].result) steps_[step].released.push_back(slot);
-    } else if (step + 1 < steps_.size() && slots_[slot].tensor->bytes() >= kLargeInput && !viewed.contains(slot)) {
+    } else if (step + 1 < steps_.size() && slots_[slot].tensor->bytes() >= Host::kLargeInputBytes &&
+               !viewed.contains(slot)) {
       steps_[step].spent_inputs.push_back(slot);
     }
   }
+  const std::vector<Device> used = devices();
+  if (used.size() != 1 || !used[0].isCuda()) return;
+  // One launch costs no more than a graph's.
+  if (settings.as_graph && report_.launches > 1) graphs_ = std::make_unique<GraphCache>(used[0]);
+  packScratch(used[0], graphs_ ? INT64_MAX : settings.most_packed_bytes);
 }
 
 int Executable::slotOf(const TensorView* tensor) {
@@ -157,32 +163,44 @@ void Executable::launchEach(Frame& frame) const {
   for (const BoundStep& step : steps_) {
     for (const int slot : step.allocated) allocate(slot, frame);
     const int64_t bytes = step.workspaceBytes();
-    const std::shared_ptr<void> workspace = bytes > 0 ? frame.host.allocateScratch(bytes, step.device) : nullptr;
-    launch(step, frame, workspace.get(), step.device.isCuda() ? frame.host.stream(step.device) : nullptr);
+    const std::shared_ptr<void> workspace =
+        bytes > packed_.workspace_bytes ? frame.host.allocateScratch(bytes, step.device) : nullptr;
+    launch(step, frame, (workspace ? workspace : frame.packed).get(),
+           step.device.isCuda() ? frame.host.stream(step.device) : nullptr);
     for (const int slot : step.released) frame.owners[slot].reset();
     for (const int input : step.spent_inputs) frame.host.doneWithInput(input);
   }
 }
 
-void Executable::replayAsGraph() {
-  std::vector<Device> devices;
-  int64_t workspace_bytes = 0;
+std::vector<Device> Executable::devices() const {
+  std::vector<Device> used;
   for (const BoundStep& step : steps_) {
-    if (!std::holds_alternative<std::monostate>(step.work)) addUnique(devices, step.device);
-    workspace_bytes = std::max(workspace_bytes, step.workspaceBytes());
+    if (!std::holds_alternative<std::monostate>(step.work)) addUnique(used, step.device);
   }
-  // One launch costs no more than a graph's.
-  if (report_.launches < 2 || devices.size() != 1 || !devices[0].isCuda()) return;
+  return used;
+}
+
+void Executable::packScratch(Device device, int64_t most_bytes) {
+  packed_.device = device;
+  for (const BoundStep& step : steps_) {
+    if (step.workspaceBytes() <= most_bytes)
+      packed_.workspace_bytes = std::max(packed_.workspace_bytes, step.workspaceBytes());
+  }
   Arena arena;
-  const int64_t workspace_offset = arena.take(workspace_bytes);
+  if (packed_.workspace_bytes > 0) arena.take(packed_.workspace_bytes);
   std::map<int, int64_t> offsets;
-  for (const BoundStep& step : steps_) {
+  for (BoundStep& step : steps_) {
     for (const int slot : step.allocated) {
-      if (!slots_[slot].result) offsets[slot] = arena.take(scratchBytesOf(slots_[slot].tensor));
+      const int64_t bytes = scratchBytesOf(slots_[slot].tensor);
+      if (!slots_[slot].result && bytes <= most_bytes) offsets[slot] = arena.take(bytes);
     }
-    for (const int slot : step.released) arena.release(offsets.at(slot));
+    const auto isPacked = [&](int slot) { return offsets.contains(slot); };
+    for (const int slot : filter(step.released, isPacked)) arena.release(offsets[slot]);
+    std::erase_if(step.allocated, isPacked);
+    std::erase_if(step.released, isPacked);
   }
-  replay_.reset(new Replay{GraphCache(devices[0]), arena.bytes(), workspace_offset, {offsets.begin(), offsets.end()}});
+  packed_.bytes = arena.bytes();
+  packed_.offsets.assign(offsets.begin(), offsets.end());
 }
 
 void Executable::replay(Frame& frame, Stream stream) const {
@@ -199,14 +217,11 @@ void Executable::replay(Frame& frame, Stream stream) const {
       key.push_back(reinterpret_cast<intptr_t>(frame.addresses[slot]));
     }
   }
-  const std::shared_ptr<void> memory = frame.host.allocateScratch(replay_->arena_bytes, replay_->graphs.device());
-  auto* arena = static_cast<char*>(memory.get());
-  key.push_back(reinterpret_cast<intptr_t>(arena));
+  key.push_back(reinterpret_cast<intptr_t>(frame.packed.get()));
   const auto enqueue = [&](Stream to) {
-    for (const auto& [slot, offset] : replay_->offsets) frame.addresses[slot] = arena + offset;
-    for (const BoundStep& step : steps_) launch(step, frame, arena + replay_->workspace_offset, to);
+    for (const BoundStep& step : steps_) launch(step, frame, frame.packed.get(), to);
   };
-  replay_->graphs.run(key, stream, std::cref(enqueue));
+  graphs_->run(key, stream, std::cref(enqueue));
 }
 
 std::vector<Tensor> Executable::run(const CallInputs& inputs, Host& host) const {
@@ -221,9 +236,12 @@ std::vector<Tensor> Executable::run(const CallInputs& inputs, Host& host) const 
       std::get<Scalar>(inputs[i]).store(frame.addresses[i] = &scalars[i], slots_[i].tensor->dtype());
     }
   }
-  const Stream stream = replay_ ? host.stream(replay_->graphs.device()) : nullptr;
+  if (packed_.bytes > 0) frame.packed = host.allocateScratch(packed_.bytes, packed_.device);
+  for (const auto& [slot, offset] : packed_.offsets)
+    frame.addresses[slot] = static_cast<char*>(frame.packed.get()) + offset;
+  const Stream stream = graphs_ ? host.stream(graphs_->device()) : nullptr;
   // Inside the caller's own graph, launches are already replayed.
-  if (replay_ && !isCapturing(replay_->graphs.device(), stream)) {
+  if (graphs_ && !isCapturing(graphs_->device(), stream)) {
     replay(frame, stream);
   } else {
     launchEach(frame);

@@ -12,10 +12,15 @@ class Executable {
  public:
   using Loader = std::function<std::vector<std::shared_ptr<LoadedKernel>>(const std::vector<const KernelLaunch*>&)>;
 
-  Executable(Plan plan, const Loader& load);
+  struct Settings {
+    // Whether launches go through a CUDA graph, if there are several and all are on one GPU.
+    bool as_graph = false;
+    // Intermediates up to this size share one allocation. Each would take the host as long as a GPU takes to move
+    // several megabytes.
+    int64_t most_packed_bytes = int64_t{1} << 20;
+  };
 
-  // From now on, launches go through a CUDA graph, if there are several and all are on one GPU.
-  void replayAsGraph();
+  Executable(Plan plan, const Loader& load, const Settings& settings);
 
   std::vector<Tensor> run(const CallInputs& inputs, Host& host) const;
   const Report& report() const { return report_; }
@@ -55,19 +60,22 @@ class Executable {
     // Whether this is the very tensor that its slot is allocated as.
     bool is_allocation = false;
   };
-  // A replayed call has one allocation for all its intermediates.
-  struct Replay {
-    GraphCache graphs;
-    int64_t arena_bytes = 0;
-    int64_t workspace_offset = 0;
-    // Slots, and their offsets in the arena.
+  // One allocation for several intermediates on a GPU: for all in a replayed call, and otherwise for the small ones.
+  struct Packed {
+    Device device;
+    int64_t bytes = 0;
+    // Slots, and their offsets.
     std::vector<std::pair<int, int64_t>> offsets;
+    // The library's workspace, if it is there, comes first.
+    int64_t workspace_bytes = 0;
   };
   struct Frame;
 
   int slotOf(const TensorView* tensor);
   void findResults();
   BoundStep bind(const Launch& launch, std::shared_ptr<LoadedKernel> kernel);
+  std::vector<Device> devices() const;
+  void packScratch(Device device, int64_t most_bytes);
   void allocate(int slot, Frame& frame) const;
   void evaluate(const Segment& segment, const Frame& frame) const;
   void launch(const BoundStep& step, const Frame& frame, void* workspace, Stream stream) const;
@@ -80,7 +88,8 @@ class Executable {
   std::vector<Slot> slots_;
   std::vector<BoundStep> steps_;
   std::vector<Result> results_;
-  std::unique_ptr<Replay> replay_;
+  Packed packed_;
+  std::unique_ptr<GraphCache> graphs_;
 };
 
 }  // namespace braze

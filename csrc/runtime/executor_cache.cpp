@@ -12,13 +12,6 @@ namespace {
 
 constexpr size_t kMostPlans = 512;
 
-Options optionsOf(const RunOptions& given) {
-  Options options = Options::current();
-  options.enable.add(given.enable);
-  options.disable.add(given.disable);
-  return options;
-}
-
 // The schedulers count on what every GPU has.
 DeviceInfo checked(const DeviceInfo& gpu) {
   constexpr int64_t kLeastSharedBytes = int64_t{48} << 10;
@@ -69,7 +62,7 @@ std::vector<Tensor> FusionExecutorCache::runFusionWithInputs(const Arguments& ar
     fusion.freeze();
     state_->reader.emplace(fusion);
   });
-  const Options options = optionsOf(run_options);
+  const Options options = run_options.inForce();
   thread_local std::vector<int64_t> key;
   key = {options.enable.bits(), options.disable.bits(), options.dump.bits()};
   state_->reader->appendKey(inputs, run_options, key);
@@ -80,9 +73,10 @@ std::vector<Tensor> FusionExecutorCache::runFusionWithInputs(const Arguments& ar
   if (executable == nullptr) {
     // A host or a timer may run another fusion on this thread meanwhile.
     const std::vector<int64_t> own_key = key;
-    auto made = std::make_shared<Executable>(planFor(fusion, state_->reader->read(inputs, run_options), options, host),
-                                             [&](const auto& launches) { return loadKernels(launches, options); });
-    if (options.has(EnableOption::CudaGraphs)) made->replayAsGraph();
+    auto made = std::make_shared<Executable>(
+        planFor(fusion, state_->reader->read(inputs, run_options), options, host),
+        [&](const auto& launches) { return loadKernels(launches, options); },
+        Executable::Settings{options.has(EnableOption::CudaGraphs)});
     executable = state_->plans.insert(own_key, std::move(made));
   }
   {
@@ -106,7 +100,7 @@ Report FusionExecutorCache::explain(const Arguments& arguments, const RunOptions
   const Fusion& fusion = *state_->fusion;
   const Signature signature = SignatureReader(fusion).read(CallInputs(fusion, arguments, run_options), run_options);
   Host own;
-  return planFor(fusion, signature, optionsOf(run_options), given.host != nullptr ? *given.host : own, gpu).report;
+  return planFor(fusion, signature, run_options.inForce(), given.host != nullptr ? *given.host : own, gpu).report;
 }
 
 size_t FusionExecutorCache::countPlans() const { return state_->plans.size(); }

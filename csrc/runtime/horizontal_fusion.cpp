@@ -1,10 +1,10 @@
 #include "braze/runtime/horizontal_fusion.h"
 
+#include <map>
 #include <set>
 #include <unordered_map>
 #include <utility>
 
-#include <map>
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
 #include "braze/codegen/printer.h"

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 #include <span>
+
 #include "braze/base/containers.h"
 #include "braze/base/files.h"
 #include "braze/base/format.h"

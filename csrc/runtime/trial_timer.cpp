@@ -130,7 +130,7 @@ class Contestant {
  public:
   Contestant(Plan plan, const Options& options, const MadeUpInputs& inputs, RecyclingHost& host)
       : fusion_(*plan.fusion),
-        executable_(std::move(plan), [&](const auto& launches) { return loadKernels(launches, options); }),
+        executable_(std::move(plan), [&](const auto& launches) { return loadKernels(launches, options); }, {}),
         inputs_(inputs),
         host_(host) {
     for (const SegmentReport& segment : executable_.report().segments) addUnique(devices_, segment.device);

@@ -109,7 +109,7 @@ class FusionDefinition:
 
         `device` is where tensors made from nothing live: by default, with the inputs.
         """
-        return self._definition.execute(_listed(inputs), device, _enable_options, _disable_options)
+        return self._definition.execute(inputs, device, _enable_options, _disable_options)
 
     def explain(
         self,
@@ -119,7 +119,7 @@ class FusionDefinition:
         _disable_options: Sequence[str] = (),
     ) -> Report:
         """What `execute` would do. Nothing is compiled or run, unless autotune has a decision to time."""
-        return Report(self._definition.explain(_listed(inputs), device, _enable_options, _disable_options), [])
+        return Report(self._definition.explain(_core.listed(inputs), device, _enable_options, _disable_options), [])
 
     def validate(
         self,
@@ -130,7 +130,7 @@ class FusionDefinition:
         _disable_options: Sequence[str] = (),
     ) -> None:
         """Raises an Error unless the outputs agree with an op-by-op run in float64. No input is changed."""
-        originals = _listed(inputs)
+        originals = _core.listed(inputs)
         written = {i for i, tensor in enumerate(self._inputs) if any(tensor is other for other in self._written)}
         copies = [copy_of(x) if i in written and not is_number(x) else x for i, x in enumerate(originals)]
         self._definition.validate(tuple(copies), originals, device, _enable_options, _disable_options)
@@ -151,10 +151,3 @@ class FusionDefinition:
     def _input(self, value: TensorView) -> TensorView:
         self._inputs.append(value)
         return value
-
-
-def _listed(inputs: Sequence[Any]) -> tuple[Any, ...]:
-    # A lone tensor is iterable too, and would pass for a list of its rows.
-    if not isinstance(inputs, (list, tuple)):
-        raise TypeError(f"the inputs are a {type(inputs).__name__}; expected a list or a tuple")
-    return tuple(inputs)

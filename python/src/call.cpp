@@ -30,7 +30,6 @@ Call::Call(FusionDefinition& definition, const nb::tuple& inputs, RunOptions opt
   const std::vector<TensorView*>& declared = definition.fusion()->inputs();
   for (const nb::handle input : inputs) {
     const size_t position = arguments_.size();
-
     if (const std::optional<Scalar> number = numberFrom(input)) {
       arguments_.emplace_back(*number);
     } else {
@@ -55,7 +54,7 @@ std::optional<Device> Call::deviceOfInputs() const {
 }
 
 std::vector<Tensor> Call::execute() {
-  if (!options_.seed && definition_.fusion()->usesSeed()) options_.seed = caller_->drawSeed(*options_.device);
+  if (!options_.seed && definition_.fusion()->usesSeed()) options_.seed = caller_->drawSeed(options_);
   const nb::gil_scoped_release no_gil;
   return definition_.execute(arguments_, options_);
 }

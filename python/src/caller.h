@@ -16,7 +16,7 @@ class Caller : public Host {
   // Where a fusion without input tensors runs.
   virtual Device usualDevice() = 0;
   // Empty for braze's own sequence.
-  virtual std::optional<Argument> drawSeed(Device device) = 0;
+  virtual std::optional<Argument> drawSeed(const RunOptions& options) = 0;
 
   void doneWithInput(size_t position) override {
     if (!consumed.is_valid()) return;
@@ -45,13 +45,14 @@ class TorchCaller final : public Caller {
   static bool isLoaded();
   static bool isTensor(nb::handle object);
 
-  // A 0-D tensor from the device's generator, at less cost to the host than torch.randint.
-  static nb::object newSeed(Device device);
+  // A 0-D tensor from the device's generator. A GPU's seed is drawn on the host, which saves a launch, unless it is to
+  // be `on_device`, or a CUDA graph may have to draw it anew. The value is the same either way.
+  nb::object newSeed(const RunOptions& options, bool on_device);
 
   Tensor importTensor(nb::handle object, bool written) override;
   nb::object exportTensor(const Tensor& tensor) override;
   Device usualDevice() override;
-  std::optional<Argument> drawSeed(Device device) override;
+  std::optional<Argument> drawSeed(const RunOptions& options) override;
 
   Stream stream(Device device) override;
   Tensor allocateOutput(const Shape& sizes, const Strides& strides, DataType dtype, Device device) override;
@@ -70,7 +71,7 @@ class ArrayCaller final : public Caller {
   Tensor importTensor(nb::handle object, bool written) override;
   nb::object exportTensor(const Tensor& tensor) override;
   Device usualDevice() override { return Device::cpu(); }
-  std::optional<Argument> drawSeed(Device /*device*/) override { return std::nullopt; }
+  std::optional<Argument> drawSeed(const RunOptions& /*options*/) override { return std::nullopt; }
 
   Stream stream(Device device) override;
 

@@ -11,7 +11,7 @@ namespace braze::python {
 namespace {
 
 using namespace nb::literals;
-using Names = std::vector<std::string>;
+using Names = std::vector<std::string_view>;
 
 // Never freed: PyTorch's caches hold definitions until after the interpreter ends.
 std::unordered_map<const Fusion*, Definition*>& definitions() {
@@ -21,17 +21,24 @@ std::unordered_map<const Fusion*, Definition*>& definitions() {
 
 RunOptions optionsFrom(nb::handle device, const Names& enable, const Names& disable) {
   RunOptions options{.device = deviceFrom(device)};
-  for (const std::string& name : enable) options.enable.add(OptionSet<EnableOption>::parse(name));
-  for (const std::string& name : disable) options.disable.add(OptionSet<DisableOption>::parse(name));
+  for (const std::string_view name : enable) options.enable.add(OptionSet<EnableOption>::parse(name));
+  for (const std::string_view name : disable) options.disable.add(OptionSet<DisableOption>::parse(name));
   return options;
 }
 
 auto optionsInForce(const Names& enable, const Names& disable) {
-  const RunOptions given = optionsFrom(nb::none(), enable, disable);
-  Options all = Options::current();
-  all.enable.add(given.enable);
-  all.disable.add(given.disable);
+  const Options all = optionsFrom(nb::none(), enable, disable).inForce();
   return std::pair(all.enable.names(), all.disable.names());
+}
+
+// A copy, since another thread may change a list while the call runs.
+nb::tuple listed(nb::handle inputs) {
+  // A lone tensor is iterable too, and would pass for a list of its rows.
+  if (!nb::isinstance<nb::list>(inputs) && !nb::isinstance<nb::tuple>(inputs)) {
+    const nb::str type(inputs.type().attr("__name__"));
+    throw nb::type_error(format("the inputs are a {}; expected a list or a tuple", type.c_str()).c_str());
+  }
+  return nb::tuple(inputs);
 }
 
 TensorView* defineTensor(Definition& definition, const Shape& shape, DataType dtype, Contiguity contiguity,
@@ -59,6 +66,21 @@ struct Region {
 
   Call call(const nb::tuple& inputs) const { return {definition, inputs, options, true}; }
 };
+
+// The seeds of one graph of the backend.
+struct Seeds {
+  RunOptions options;
+  bool on_device;
+};
+
+void bindSeeds(nb::module_& module) {
+  const auto create = [](Seeds* self, nb::handle device, const Names& enable, bool on_device) {
+    new (self) Seeds{optionsFrom(device, enable, {}), on_device};
+  };
+  nb::class_<Seeds>(module, "Seeds", "Draws from a device's generator in PyTorch.")
+      .def("__init__", create, "device"_a, "enable"_a, "on_device"_a)
+      .def("draw", [](const Seeds& self) { return TorchCaller(true).newSeed(self.options, self.on_device); });
+}
 
 void bindRegion(nb::module_& module) {
   const auto create = [](Region* self, Definition& definition, nb::handle device, const Names& enable,
@@ -94,9 +116,9 @@ nb::typed<nb::object, TensorView> Definition::wrap(TensorView* value) {
 void bindDefinition(nb::module_& module) {
   constexpr auto kOwned = nb::rv_policy::reference_internal;
   const auto ops = [](const Definition& self) { return Ops{self.fusion()}; };
-  const auto execute = [](Definition& self, const nb::tuple& inputs, nb::handle device, const Names& enable,
+  const auto execute = [](Definition& self, nb::handle inputs, nb::handle device, const Names& enable,
                           const Names& disable) {
-    return Call(self, inputs, optionsFrom(device, enable, disable)).run();
+    return Call(self, listed(inputs), optionsFrom(device, enable, disable)).run();
   };
   const auto repeat = [](Definition& self, const nb::tuple& inputs, const Names& enable, int64_t calls) {
     Call(self, inputs, optionsFrom(nb::none(), enable, {})).repeat(calls);
@@ -120,12 +142,14 @@ void bindDefinition(nb::module_& module) {
       .def("define_constant", nb::overload_cast<Scalar, std::optional<DataType>>(&FusionDefinition::defineScalar),
            "value"_a, "dtype"_a = nb::none(), kOwned)
       .def("add_output", addOutput, "output"_a, "alias_input"_a = nb::none())
-      .def("execute", execute, "inputs"_a, "device"_a.none(), "enable"_a, "disable"_a)
+      .def("execute", execute, "inputs"_a.none(), "device"_a.none(), "enable"_a, "disable"_a)
       .def("repeat", repeat, "inputs"_a, "enable"_a, "calls"_a, "For benchmarks: calls from C++, which return nothing.")
       .def("explain", explain, "inputs"_a, "device"_a.none(), "enable"_a, "disable"_a)
       .def("validate", validate, "inputs"_a, "originals"_a, "device"_a.none(), "enable"_a, "disable"_a)
       .def("python_definition", [](const Definition& self) { return pythonDefinitionOf(*self.fusion()); });
   bindRegion(module);
+  bindSeeds(module);
+  module.def("listed", listed, "inputs"_a.none(), "A call's inputs as a tuple.");
   module.def("options_in_force", optionsInForce, "enable"_a, "disable"_a,
              "The names of these options and of the environment's. An unknown name is an Error.");
 }

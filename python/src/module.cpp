@@ -1,6 +1,5 @@
 #include "bindings.h"
 #include "braze/base/format.h"
-#include "caller.h"
 
 namespace braze::python {
 namespace {
@@ -65,6 +64,6 @@ NB_MODULE(_core, module) {
   bindDefinition(module);
   bindTuning(module);
   module.def("manual_seed", seed, nb::arg("seed"), "Seeds the random ops of fusions that run on NumPy or CuPy arrays.");
-  module.def("new_seed", [](const std::string& device) { return TorchCaller::newSeed(braze::parseDevice(device)); });
+  module.attr("LARGE_INPUT_BYTES") = braze::Host::kLargeInputBytes;
   module.def("count_kernels", &braze::countKernels, "How many distinct kernels this process has compiled or loaded.");
 }

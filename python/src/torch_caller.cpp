@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "braze/base/format.h"
+#include "braze/base/scalar_math.h"
 #include "braze/braze.h"
+#include "braze/device/cuda_graph.h"
 #include "caller.h"
 #include "output_pool.h"
 
@@ -43,6 +45,7 @@ struct Torch {
   nb::object reinterpret = guards.attr("_reinterpret_tensor");
   nb::object exchange_device = module.attr("cuda").attr("_exchange_device");
   nb::object restore_device = module.attr("cuda").attr("_maybe_exchange_device");
+  nb::object start_cuda = module.attr("cuda").attr("init");
   nb::object is_neg = module.attr("Tensor").attr("is_neg");
   std::vector<nb::object> types;
   mutable OutputPool outputs;
@@ -112,6 +115,18 @@ nb::object newOutput(const Shape& sizes, const Strides& strides, DataType dtype,
   return emptyStrided(sizes, strides, dtype, device);
 }
 
+// Takes one block of Philox from a GPU's generator, and makes of it what random_() would.
+int64_t drawOnHost(Device gpu) {
+  constexpr uint64_t kWords = 4;
+  torch().start_cuda();
+  const nb::object generator = torch().module.attr("cuda").attr("default_generators")[gpu.index];
+  const auto offset = nb::cast<uint64_t>(generator.attr("get_offset")());
+  generator.attr("set_offset")(offset + kWords);
+  const math::RandomBlock block =
+      math::philox(nb::cast<uint64_t>(generator.attr("initial_seed")()), 0, offset / kWords);
+  return static_cast<int64_t>((uint64_t{block.words[0]} << 32 | block.words[1]) & INT64_MAX);
+}
+
 }  // namespace
 
 bool TorchCaller::isLoaded() { return tensorType() != nullptr; }
@@ -160,10 +175,20 @@ Device TorchCaller::usualDevice() {
   return Device::cuda(nb::cast<int>(cuda.attr("current_device")()));
 }
 
-nb::object TorchCaller::newSeed(Device device) { return emptyStrided({}, {}, DataType::Int, device).attr("random_")(); }
+nb::object TorchCaller::newSeed(const RunOptions& options, bool on_device) {
+  const Device device = options.device.value();
+  // What was tuned for one kind of seed could not be tuned again for the other during a capture.
+  const Options in_force = options.inForce();
+  if (on_device || !device.isCuda() || in_force.has(EnableOption::CudaGraphs) || in_force.has(EnableOption::Autotune) ||
+      isCapturing(device, stream(device)))
+    return emptyStrided({}, {}, DataType::Int, device).attr("random_")();
+  nb::object seed = emptyStrided({}, {}, DataType::Int, Device::cpu());
+  *reinterpret_cast<int64_t*>(dataOf(describe(seed))) = drawOnHost(device);
+  return seed;
+}
 
-std::optional<Argument> TorchCaller::drawSeed(Device device) {
-  made_.push_back(newSeed(device));
+std::optional<Argument> TorchCaller::drawSeed(const RunOptions& options) {
+  made_.push_back(newSeed(options, false));
   return importTensor(made_.back(), false);
 }
 

@@ -107,7 +107,7 @@ class CpuAmxTest : public CpuMatmulFixture {
     const Target target{{options().enable, options().disable}, [](Device device) { return infoOf(device); }};
     const Executable executable(
         makePlan(*fusion.fusion(), SignatureReader(*fusion.fusion()).read(call, options()), target),
-        [](const std::vector<const KernelLaunch*>& launches) { return mapped(launches, load); });
+        [](const std::vector<const KernelLaunch*>& launches) { return mapped(launches, load); }, {});
     EXPECT_EQ(executable.report().schedulers(), Schedulers{scheduler});
     Host host;
     expectExact(fusion, inputs, executable.run(call, host)[0]);

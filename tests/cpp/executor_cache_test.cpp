@@ -95,12 +95,17 @@ TEST_P(ExecutorCacheTest, AnIntermediateIsFreedAfterItsLastUse) {
     size_t most_alive = 0;
   } host;
   options().host = &host;
-  run({randn({50})}, [](TensorViews x) {
+  const auto chain = [](TensorViews x) {
     for (int i = 0; i < 400; ++i) x[0] = sub(0.25, abs(x[0]));
     return x;
-  });
+  };
+  run({randn({300'000})}, chain);
   EXPECT_GE(host.given.size(), 4);
   EXPECT_EQ(host.most_alive, 2);
+  if (!onGpu()) return;
+  host.given.clear();
+  check({randn({50})}, chain);
+  EXPECT_EQ(host.given.size(), 1) << "small ones share an allocation";
 }
 
 TEST(ForkTest, AChildRunsKernelsThatItsParentRanOnAllCores) {

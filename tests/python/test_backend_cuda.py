@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from braze import FusionDefinition
 from comparison import assert_close, check
 
 
@@ -54,6 +55,23 @@ def test_replays_draw_new_values(gpu):
     first = result.clone()
     graph.replay()
     assert not torch.equal(first, result)
+
+
+@pytest.mark.parametrize("through", ["compile", "definition"])
+def test_a_replay_draws_what_a_plain_call_would(through, gpu):
+    x = torch.ones(1000, device=gpu)
+    with FusionDefinition() as fd:
+        fd.add_output(fd.ops.dropout(fd.from_pytorch(x), 0.5))
+    compiled = torch.compile(lambda x: F.dropout(x, 0.5), backend="braze")
+    function = (lambda: compiled(x)) if through == "compile" else (lambda: fd.execute([x])[0])
+    graph, result = captured(function)
+    torch.manual_seed(2**63 + 5)
+    plain = [function(), function(), torch.rand(4, device=gpu)]
+    torch.manual_seed(2**63 + 5)
+    for expected in plain[:2]:
+        graph.replay()
+        assert torch.equal(result, expected)
+    assert torch.equal(torch.rand(4, device=gpu), plain[2])
 
 
 def test_memory_is_pytorchs_and_is_returned(gpu):

@@ -41,7 +41,10 @@ bool libraryKeepsUp(const Problem& problem) {
   constexpr double kClearGain = 0.9;
   constexpr double kLeastMicrosecondsSaved = 0.3;
   const double ours = bestMatmulParams(problem).estimated_microseconds;
-  return ours + kLeastMicrosecondsSaved > kClearGain * libraryMicrosecondsOf(problem);
+  // The host takes this long to call cuBLASLt, about twice as long as to launch a kernel.
+  constexpr double kMicrosecondsOfACall = 6;
+  const double library = std::max(libraryMicrosecondsOf(problem), problem.device.isCuda() ? kMicrosecondsOfACall : 0);
+  return ours + kLeastMicrosecondsSaved > kClearGain * library;
 }
 
 // Rewrites the segment's matmuls as MmaOps, makes the copies that the parameters ask for, and returns the segment that

@@ -101,15 +101,14 @@ class _Assembler:
 
     def _call_eager(self, node: fx.Node) -> None:
         if is_seed(node):
-            self._copies[node] = self._call("seed", _core.new_seed, str(value_of(node).device))
+            # One that is saved for the backward pass stays where the traced graph has it.
+            saved = any(user.op == "output" for user in node.users)
+            seeds = _core.Seeds(value_of(node).device, self._options.enable, saved)
+            self._copies[node] = self._graph.call_method("draw", (self._attribute("seeds", seeds),))
             return
         if self._observer and isinstance(node.target, torch._ops.OperatorBase):
             self._graph.call_method("fallback", (self._attribute("observer", self._observer), str(node.target)))
         self._copies[node] = self._graph.node_copy(node, self._copy)
-
-    def _call(self, kind: str, function: Callable[..., Any], *arguments: Any) -> fx.Node:
-        """For a function in C++, which fx cannot name."""
-        return self._graph.call_method("__call__", (self._attribute(kind, function), *arguments))
 
     def _attribute(self, kind: str, value: object) -> fx.Node:
         name = f"{kind}_{len(self._attributes)}"
@@ -135,7 +134,9 @@ class _Assembler:
             # A fusion's output lies exactly as traced, so a chain of views is one step.
             layout = (tuple(value.shape), value.stride(), value.storage_offset())
             if all(isinstance(number, int) for number in (*layout[0], *layout[1], layout[2])):
-                return self._call("view", _reinterpret, self._copy(base), *layout)
+                # fx cannot name a function in C++.
+                reinterpret = self._attribute("reinterpret", _reinterpret)
+                return self._graph.call_method("__call__", (reinterpret, self._copy(base), *layout))
         for view in chain:
             if view not in self._copies:
                 self._copies[view] = self._graph.node_copy(view, self._copy)

@@ -9,6 +9,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
+from braze._core import LARGE_INPUT_BYTES
 from braze.data_types import DATA_TYPES
 
 _TYPES = {getattr(torch, name) for name in DATA_TYPES}
@@ -48,8 +49,8 @@ def _guess(size: int | torch.SymInt) -> int:
 
 
 def is_large(value: object) -> bool:
-    """Whether it is a tensor whose memory is worth some trouble."""
-    return isinstance(value, torch.Tensor) and _guess(value.numel()) * value.dtype.itemsize >= 2**20
+    """Whether it is a tensor that a fusion lets go of after its last use."""
+    return isinstance(value, torch.Tensor) and _guess(value.numel()) * value.dtype.itemsize >= LARGE_INPUT_BYTES
 
 
 def memory_order(tensor: torch.Tensor) -> list[int]:

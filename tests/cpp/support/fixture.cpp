@@ -90,12 +90,16 @@ Outcome Fixture::runOwnPlan(const Fusion& fusion, Arguments inputs) const {
                 decide_};
   if (on_shim) target.options.disable.set(DisableOption::Wgmma);
   const CallInputs call(fusion, inputs, options);
-  Executable executable(makePlan(fusion, SignatureReader(fusion).read(call, options), target),
-                        [&](const std::vector<const KernelLaunch*>& launches) {
-                          return on_shim ? mapped(launches, [](const KernelLaunch* each) { return shim::load(*each); })
-                                         : loadKernels(launches, target.options);
-                        });
-  if (target.options.has(EnableOption::CudaGraphs) && !on_shim) executable.replayAsGraph();
+  // The shim's sanitizer sees past the end of an intermediate only if that has an allocation of its own.
+  const Executable::Settings settings = on_shim ? Executable::Settings{.most_packed_bytes = 0}
+                                                : Executable::Settings{target.options.has(EnableOption::CudaGraphs)};
+  Executable executable(
+      makePlan(fusion, SignatureReader(fusion).read(call, options), target),
+      [&](const std::vector<const KernelLaunch*>& launches) {
+        return on_shim ? mapped(launches, [](const KernelLaunch* each) { return shim::load(*each); })
+                       : loadKernels(launches, target.options);
+      },
+      settings);
   Host own;
   for (int i = 0; i < warm_ups_; ++i) executable.run(call, on_shim ? shim::host() : own);
   Outcome outcome{executable.run(call, on_shim ? shim::host() : own), executable.report()};
