@@ -14,6 +14,8 @@ constexpr int64_t kRowsAhead = 8;
 constexpr int64_t kLongestRow = 32768;
 // With more, enough loads are on their way as it is.
 constexpr size_t kMostStreams = 8;
+// Less is likely to be in a cache already, where asking for it only gets in the loads' way.
+constexpr int64_t kLeastBytes = int64_t{12} << 20;
 
 }  // namespace
 
@@ -27,7 +29,9 @@ Prefetches::Prefetches(const LoopKernel& kernel, KernelBuilder& builder, Emitter
   if (!kernel.buffered.empty() || !kernel.crossing_stages.empty()) {
     for (const int store : kernel.stores) addIfStream({space_.stores[store].tensor, space_.stores[store].offset, true});
   }
-  if (streams_.size() > kMostStreams) streams_.clear();
+  int64_t bytes = 0;
+  for (const Stream& stream : streams_) bytes += stream.tensor->bytes();
+  if (streams_.size() > kMostStreams || bytes < kLeastBytes) streams_.clear();
 }
 
 void Prefetches::addIfStream(Stream stream) {
@@ -39,7 +43,6 @@ void Prefetches::addIfStream(Stream stream) {
                std::abs(other.offset.constant - stream.offset.constant) < 16;
       }))
     return;
-
   streams_.push_back(std::move(stream));
 }
 
@@ -61,7 +64,6 @@ void Prefetches::inPass(LoopNest& nest, int pass, int passes) {
   const kir::Value share = builder_.define("share", kir::Type::index(),
                                            format("Index(uint32({} + {}) / {})", indices.valueOf(nest.indexOf(*step)),
                                                   builder_.sizeArgument(pass * steps), passes));
-
   emitAt(nest.pointsWith({{*row, nest.indexOf(*row) + distance(ceilDiv(vectors_ahead, steps))},
                           {*step, indices.variable(share, steps + 1)}}));
 }

@@ -64,16 +64,21 @@ template <bool kWraps, typename V, typename Index, typename M>
 BRAZE_INLINE auto checkedIndex(Context& context, V given, Index bound, M mask, const char* op) {
   auto index = convert<int64>(given);
   if constexpr (kWraps) index += index >> 63 & bound;
-  // Shifts rather than comparisons, which a vector wider than a register would do lane by lane.
-  const auto outside = (index | (bound - 1 - index)) >> 63;
-  const auto wrong = toMask(convert<int32>(outside) != 0);
-  if (__builtin_expect(anyLane(wrong), 0)) {
-    for (int lane = 0; lane < kLanesOf<V>; ++lane) {
-      if (laneOf(wrong, lane) && laneOf(mask, lane))
-        report(context, Fault::IndexOutOfRange, op, laneOf(given, lane), bound);
+  if constexpr (!Vector<V>) {
+    if (__builtin_expect(uint64(index) < uint64(bound), 1)) return Index(index);
+    if (mask) report(context, Fault::IndexOutOfRange, op, given, bound);
+    return Index(0);
+  } else {
+    // Shifts rather than comparisons, which a vector wider than a register would do lane by lane.
+    const auto outside = (index | (bound - 1 - index)) >> 63;
+    const auto wrong = toMask(convert<int32>(outside) != 0);
+    if (__builtin_expect(anyLane(wrong), 0)) {
+      for (int lane = 0; lane < kLanesOf<V>; ++lane) {
+        if (wrong[lane] && laneOf(mask, lane)) report(context, Fault::IndexOutOfRange, op, given[lane], bound);
+      }
     }
+    return convert<Index>(index & ~outside);
   }
-  return convert<Index>(index & ~outside);
 }
 
 template <typename V, typename M>

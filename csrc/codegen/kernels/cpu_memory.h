@@ -1,4 +1,4 @@
-// Loads and stores of vectors. A mask is a bool, a LaneRange or a Mask; lanes outside it are never touched.
+// Loads and stores of vectors. A mask is a bool, a LaneSet or a Mask; lanes outside it are never touched.
 #pragma once
 
 #include "braze/codegen/kernels/cpu_vector.h"
@@ -56,49 +56,70 @@ inline constexpr bool kHasMaskedMoves =
     false;
 #endif
 
-template <int kLanes, bool kIsAligned, typename T, typename Index, typename M>
-BRAZE_INLINE Vec<T, kLanes> load(const T* memory, Index offset, M mask) {
+template <int kLanes, typename T>
+BRAZE_INLINE Vec<T, kLanes> loadSome(const T* memory, uint32 bits) {
   using V = Vec<T, kLanes>;
-  if constexpr (!Vector<M>) {
-    return mask ? loadWhole<kLanes>(memory + offset) : V{};
-  } else if constexpr (kHasMaskedMoves<V>) {
+  if constexpr (kHasMaskedMoves<V>) {
     V vector;
 #define BRAZE_LOAD(move) \
-  asm(move " %1, %0%{%2%}%{z%}" : "=v"(vector) : "m"(*reinterpret_cast<const V*>(memory + offset)), "Yk"(bitsOf(mask)))
+  asm(move " %1, %0%{%2%}%{z%}" : "=v"(vector) : "m"(*reinterpret_cast<const V*>(memory)), "Yk"(bits))
     BRAZE_BY_WIDTH(T, BRAZE_LOAD)
     return vector;
   } else if constexpr (kHasMaskedMoves<Vec<T, kLanes / 2>>) {
-    return joined(load<kLanes / 2, kIsAligned>(memory, offset, halfOf<0>(mask)),
-                  load<kLanes / 2, kIsAligned>(memory, offset + kLanes / 2, halfOf<1>(mask)));
+    return joined(loadSome<kLanes / 2>(memory, bits), loadSome<kLanes / 2>(memory + kLanes / 2, bits >> kLanes / 2));
   } else {
-    const uint32 bits = bitsOf(mask);
-    return bits == (1U << kLanes) - 1 ? loadWhole<kLanes>(memory + offset) : loadLanes<kLanes>(memory + offset, bits);
+    return bits == LaneSet<kLanes>::kAll ? loadWhole<kLanes>(memory) : loadLanes<kLanes>(memory, bits);
   }
 }
 
+template <typename T, Vector V>
+BRAZE_INLINE void storeSome(T* memory, V vector, uint32 bits) {
+  if constexpr (kHasMaskedMoves<V>) {
+#define BRAZE_STORE(move) asm(move " %1, %0%{%2%}" : "+m"(*reinterpret_cast<V*>(memory)) : "v"(vector), "Yk"(bits))
+    BRAZE_BY_WIDTH(T, BRAZE_STORE)
+  } else {
+    bits == LaneSet<kLanesOf<V>>::kAll ? storeWhole(memory, vector) : storeLanes(memory, vector, bits);
+  }
+}
+
+template <int kLanes, bool kIsAligned, typename T, typename Index, typename M>
+BRAZE_INLINE Vec<T, kLanes> load(const T* memory, Index offset, M mask) {
+  if constexpr (Vector<M>) {
+    return loadSome<kLanes>(memory + offset, bitsOf(mask));
+  } else {
+    return mask ? loadWhole<kLanes>(memory + offset) : Vec<T, kLanes>{};
+  }
+}
 template <bool kIsAligned, typename T, typename Index, Vector V, typename M>
 BRAZE_INLINE void store(T* memory, Index offset, V vector, M mask) {
-  if constexpr (!Vector<M>) {
-    if (mask) storeWhole(memory + offset, vector);
-  } else if constexpr (kHasMaskedMoves<V>) {
-#define BRAZE_STORE(move) \
-  asm(move " %1, %0%{%2%}" : "+m"(*reinterpret_cast<V*>(memory + offset)) : "v"(vector), "Yk"(bitsOf(mask)))
-    BRAZE_BY_WIDTH(T, BRAZE_STORE)
-  } else if (const uint32 bits = bitsOf(mask); bits == (1U << kLanesOf<V>)-1) {
+  if constexpr (Vector<M>) {
+    storeSome(memory + offset, vector, bitsOf(mask));
+  } else if (mask) {
     storeWhole(memory + offset, vector);
-  } else {
-    storeLanes(memory + offset, vector, bits);
   }
 }
 
 template <int kLanes, bool kIsAligned, typename T, typename Index>
-BRAZE_INLINE Vec<T, kLanes> load(const T* memory, Index offset, LaneRange<kLanes> range) {
-  if (range.isWhole()) return loadWhole<kLanes>(memory + offset);
-  return range.isEmpty() ? Vec<T, kLanes>{} : load<kLanes, kIsAligned>(memory, offset, range.mask());
+BRAZE_INLINE Vec<T, kLanes> load(const T* memory, Index offset, LaneSet<kLanes> lanes) {
+  if (lanes.isWhole()) return loadWhole<kLanes>(memory + offset);
+  // A masked load from a page that is not mapped is very slow.
+  return lanes.bits == 0 ? Vec<T, kLanes>{} : loadSome<kLanes>(memory + offset, lanes.bits);
 }
 template <bool kIsAligned, typename T, typename Index, Vector V, int kLanes>
-BRAZE_INLINE void store(T* memory, Index offset, V vector, LaneRange<kLanes> range) {
-  range.isWhole() ? storeWhole(memory + offset, vector) : store<kIsAligned>(memory, offset, vector, range.mask());
+BRAZE_INLINE void store(T* memory, Index offset, V vector, LaneSet<kLanes> lanes) {
+  lanes.isWhole() ? storeWhole(memory + offset, vector) : storeSome(memory + offset, vector, lanes.bits);
+}
+
+template <int kLanes, Vector V>
+BRAZE_INLINE V select(LaneSet<kLanes> lanes, V if_true, V if_false) {
+  if (lanes.isWhole()) return if_true;
+  if constexpr (kHasMaskedMoves<V>) {
+#define BRAZE_BLEND(move) asm(move " %1, %0%{%2%}" : "+v"(if_false) : "v"(if_true), "Yk"(lanes.bits))
+    BRAZE_BY_WIDTH(LaneOf<V>, BRAZE_BLEND)
+    return if_false;
+  } else {
+    return select(lanes.mask(), if_true, if_false);
+  }
 }
 
 // Transposes squares of kLanes vectors where they are. A spare vector follows each.
@@ -161,6 +182,9 @@ template <typename T, Vector Offsets, Vector V, typename M>
 BRAZE_INLINE void scatter(T* memory, Offsets offsets, V vector, M mask) {
   const auto places = spill(offsets);
   const auto values = spill(vector);
+  if constexpr (requires { mask.bits; }) {
+    if (mask.isWhole()) return scatter(memory, offsets, vector, true);
+  }
   BRAZE_UNROLL
   for (int lane = 0; lane < kLanesOf<V>; ++lane) {
     if (laneOf(mask, lane)) memory[places.items[lane]] = values.items[lane];

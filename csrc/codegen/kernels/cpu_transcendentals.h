@@ -45,13 +45,18 @@ BRAZE_BINARY_TRANSCENDENTALS(BRAZE_BINARY)
 #undef BRAZE_UNARY
 #undef BRAZE_BINARY
 
-// From the constant term up.
+// From the constant term up, in pairs, which halves the chain of dependent instructions.
+template <FloatVector V>
+BRAZE_INLINE V polynomial(V /*x*/, float constant) {
+  return constant - V{};
+}
 template <FloatVector V, typename... Rest>
-BRAZE_INLINE V polynomial(V x, float constant, Rest... rest) {
+BRAZE_INLINE V polynomial(V x, float constant, float linear, Rest... rest) {
+  const V pair = fma(linear - V{}, x, constant - V{});
   if constexpr (sizeof...(rest) == 0) {
-    return constant - V{};
+    return pair;
   } else {
-    return fma(polynomial(x, rest...), x, constant - V{});
+    return fma(polynomial(x, rest...), x * x, pair);
   }
 }
 

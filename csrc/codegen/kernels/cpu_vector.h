@@ -10,6 +10,14 @@
 
 namespace braze::math {
 
+#if defined(BRAZE_AVX512)
+inline constexpr int kRegisterBytes = 64;
+#elif defined(__AVX2__)
+inline constexpr int kRegisterBytes = 32;
+#else
+inline constexpr int kRegisterBytes = 16;
+#endif
+
 template <typename T, int kLanes>
 struct VecOf {
   typedef T type
@@ -67,6 +75,7 @@ BRAZE_INLINE Vec<T, kLanes> laneNumbers() {
 // GCC would widen these half a register at a time.
 template <typename To, typename V>
 inline constexpr bool kWidensAtOnce = (__is_same(To, int32) || __is_same(To, uint32)) && kLanesOf<V> >= 8 &&
+                                      4 * kLanesOf<V> <= kRegisterBytes &&
                                       (sizeof(LaneOf<V>) == 1 || __is_same(LaneOf<V>, bits16));
 
 template <typename To, typename V>
@@ -131,55 +140,59 @@ BRAZE_INLINE bool anyLane(M mask) {
   return bitsOf(mask) != 0;
 }
 
-// The mask of the lanes from `first` up to below `end`. Only a vector at an edge is cut, and the others need no masking
-// at all.
+// A mask with a bit for each lane, for the edges of an axis. Only a vector at an edge is cut, and the others need no
+// masking at all.
 template <int kLanes>
-struct LaneRange {
-  BRAZE_INLINE bool isWhole() const { return __builtin_expect(first <= 0 && end >= kLanes, 1); }
-  BRAZE_INLINE bool isEmpty() const { return first >= kLanes || end <= 0; }
+struct LaneSet {
+  static constexpr uint32 kAll = ~0U >> (32 - kLanes);
+
+  BRAZE_INLINE bool isWhole() const { return __builtin_expect(bits == kAll, 1); }
   BRAZE_INLINE Mask<kLanes> mask() const {
-    const auto clamped = [](int64 lane) { return int32(lane < 0 ? 0 : smaller<int64>(lane, kLanes)); };
-    return (laneNumbers<int32, kLanes>() >= clamped(first)) & (laneNumbers<int32, kLanes>() < clamped(end));
+    return (splat<kLanes>(bits) & (splat<kLanes>(1U) << laneNumbers<uint32, kLanes>())) != 0;
   }
 
-  int64 first;
-  int64 end;
+  uint32 bits;
 };
 template <int kLanes>
-BRAZE_INLINE bool laneOf(LaneRange<kLanes> range, int lane) {
-  return range.first <= lane && lane < range.end;
+BRAZE_INLINE uint32 bitsOf(LaneSet<kLanes> lanes) {
+  return lanes.bits;
 }
 template <int kLanes>
-BRAZE_INLINE bool anyLane(LaneRange<kLanes> range) {
-  return !range.isEmpty() && range.first < range.end;
+BRAZE_INLINE bool laneOf(LaneSet<kLanes> lanes, int lane) {
+  return (lanes.bits >> lane & 1) != 0;
 }
-template <int kLanes, Vector V>
-BRAZE_INLINE V select(LaneRange<kLanes> range, V if_true, V if_false) {
-  return range.isWhole() ? if_true : range.isEmpty() ? if_false : select(range.mask(), if_true, if_false);
+template <int kLanes>
+BRAZE_INLINE bool anyLane(LaneSet<kLanes> lanes) {
+  return lanes.bits != 0;
 }
 
 template <int kLanes, typename Index>
-BRAZE_INLINE LaneRange<kLanes> lanesBelow(Index end) {
-  return {0, end};
+BRAZE_INLINE LaneSet<kLanes> lanesBelow(Index end) {
+  if (__builtin_expect(end >= kLanes, 1)) return {LaneSet<kLanes>::kAll};
+  return {end > 0 ? (1U << end) - 1 : 0};
 }
 template <int kLanes, typename Index>
-BRAZE_INLINE LaneRange<kLanes> lanesFrom(Index first) {
-  return {first, kLanes};
+BRAZE_INLINE LaneSet<kLanes> lanesFrom(Index first) {
+  if (__builtin_expect(first <= 0, 1)) return {LaneSet<kLanes>::kAll};
+  return {first < kLanes ? LaneSet<kLanes>::kAll & ~0U << first : 0};
 }
 
 // Where one is a bool, it is the first.
 template <typename A, typename B>
 BRAZE_INLINE auto bothOf(A a, B b) {
-  constexpr bool kFirstIsRange = requires { a.end; };
-  constexpr bool kSecondIsRange = requires { b.end; };
-  if constexpr (kFirstIsRange && kSecondIsRange) {
-    return B{a.first < b.first ? b.first : a.first, smaller(a.end, b.end)};
-  } else if constexpr (kFirstIsRange) {
+  constexpr bool kFirstIsSet = requires { a.bits; };
+  constexpr bool kSecondIsSet = requires { b.bits; };
+  if constexpr (kFirstIsSet && kSecondIsSet) {
+    uint32 bits = a.bits & b.bits;
+    // Or GCC would copy the loop's body for each way that the edges can fall, which runs at half the speed.
+    asm("" : "+r"(bits));
+    return B{bits};
+  } else if constexpr (kFirstIsSet) {
     return a.mask() & b;
-  } else if constexpr (kSecondIsRange && Vector<A>) {
+  } else if constexpr (kSecondIsSet && Vector<A>) {
     return a & b.mask();
-  } else if constexpr (kSecondIsRange) {
-    return B{b.first, a ? b.end : 0};
+  } else if constexpr (kSecondIsSet) {
+    return B{a ? b.bits : 0};
   } else if constexpr (Vector<B> && !Vector<A>) {
     return splat<kLanesOf<B>>(a) & b;
   } else {
@@ -231,8 +244,13 @@ BRAZE_INLINE V reversed(V values) {
   return reversed(values, upTo<kLanesOf<V>>());
 }
 template <int kLanes>
-BRAZE_INLINE LaneRange<kLanes> reversed(LaneRange<kLanes> range) {
-  return {kLanes - range.end, kLanes - range.first};
+BRAZE_INLINE LaneSet<kLanes> reversed(LaneSet<kLanes> lanes) {
+  if (lanes.isWhole()) return lanes;
+  uint32 bits = __builtin_bswap32(lanes.bits);
+  bits = (bits & 0x0F0F0F0F) << 4 | (bits >> 4 & 0x0F0F0F0F);
+  bits = (bits & 0x33333333) << 2 | (bits >> 2 & 0x33333333);
+  bits = (bits & 0x55555555) << 1 | (bits >> 1 & 0x55555555);
+  return {bits >> (32 - kLanes)};
 }
 
 // Each lane plus all before it.
