@@ -1,10 +1,10 @@
 #include "race.h"
 
 #include <chrono>
+#include <iostream>
 #include <map>
 #include <thread>
 
-#include <iostream>
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
 #include "braze/device/cuda_graph.h"

@@ -179,13 +179,13 @@ Value Emitter::compute(int id, const Point& point) {
 Value Emitter::choose(const Use& use, const Point& point) {
   // Every operand can be out of reach where a later pad masks this one.
   if (use.operands.empty()) return KernelBuilder::literal(0, computeType(use.tensor->dtype()));
-  // 16-bit values that are only moved need not be widened.
-  const bool as_bits = allOf(use.operands, [&](const Use::Operand& operand) {
-    return is16BitFloat(rawValueOf(operand.use, point).type.dtype);
-  });
-  const auto valueOfOperand = [&](int operand) {
-    return as_bits ? rawValueOf(operand, point) : valueOf(operand, point);
+  // 16-bit values that are only moved need not be widened, and a constant among them is narrowed once.
+  const auto isBits = [&](const Use::Operand& operand) {
+    const Expr* expr = space_.computationOf(space_.beneathViews(operand.use));
+    return is16BitFloat(rawValueOf(operand.use, point).type.dtype) || (expr != nullptr && expr->is<ConstantOp>());
   };
+  const bool as_bits = is16BitFloat(use.tensor->dtype()) && allOf(use.operands, isBits);
+  const auto valueOfOperand = [&](int operand) { return as_bits ? bitsOf(operand, point) : valueOf(operand, point); };
   Value result = valueOfOperand(use.operands.back().use);
   for (auto operand = use.operands.rbegin() + 1; operand != use.operands.rend(); ++operand) {
     const std::optional<Value> mask =

@@ -74,8 +74,12 @@ class LoopLowering {
     const size_t outside = builder_.depth();
     copying.open(Part::Rows);
     prefetches_.inTile(copying);
+    const auto isAlongRow = [&](const Point::Guard& guard) { return guard.covers == kernel_.reduced; };
     for (const Point& point : copying.rowPoints()) {
-      for (const int use : staging.loads) buffers_.put(use, point, emitter_.rawValueOf(use, point));
+      // Past the end of a row lie the next row's slots.
+      const std::vector<Index> in_row =
+          mapped(filter(point.guards, isAlongRow), [](const Point::Guard& guard) { return guard.condition; });
+      for (const int use : staging.loads) buffers_.put(use, point, emitter_.rawValueOf(use, point), in_row);
     }
     buffers_.flush(copying.slotCount());
     builder_.closeTo(outside);

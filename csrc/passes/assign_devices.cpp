@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "braze/base/format.h"
 #include "braze/passes/passes.h"
 

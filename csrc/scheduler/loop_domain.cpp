@@ -32,6 +32,8 @@ LoopDomain::Halves LoopDomain::split(Axis axis, int64_t factor) {
   const Halves halves = splitBySize(axis, factor);
   nodes_[halves.inner].fixed = true;
   nodes_[halves.outer].fixed = nodes_[axis].fixed;
+  // The whole axis under another name needs the tests that the axis needs, and no more.
+  if (factor == 1) nodes_[halves.outer].bounded_by_parent = nodes_[axis].bounded_by_parent;
   return halves;
 }
 

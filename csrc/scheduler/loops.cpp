@@ -11,10 +11,13 @@ bool isTiny(const Problem& problem) {
          problem.space().extentOf(problem.space().variables) <= threadsToFill(problem.device) / 2;
 }
 
-int64_t pointsPerTask(const IterationSpace& space) {
+int64_t pointsPerTask(const Accesses& accesses) {
   constexpr double kWorkPerTask = 256e3;
   constexpr double kWorkOfMemory = 6;
-  return std::max<int64_t>(1024, static_cast<int64_t>(kWorkPerTask / (kWorkOfMemory + workPerPoint(space))));
+  constexpr double kWorkOfScattering = 16;
+  const double work = kWorkOfMemory + kWorkOfScattering * static_cast<double>(accesses.countScattered()) +
+                      workPerPoint(accesses.space());
+  return std::max<int64_t>(1024, static_cast<int64_t>(kWorkPerTask / work));
 }
 
 int64_t unrollFor(const IterationSpace& space, int64_t bytes_per_vector, int64_t wanted_bytes) {
@@ -24,8 +27,8 @@ int64_t unrollFor(const IterationSpace& space, int64_t bytes_per_vector, int64_t
   return powerOfTwoBelow(std::min({int64_t{8}, wanted_bytes / bytes_per_vector, by_size}));
 }
 
-int64_t taskCountOf(const IterationSpace& space, const DeviceInfo& device, int64_t points) {
-  const int64_t worthwhile = points / pointsPerTask(space);
+int64_t taskCountOf(const Accesses& accesses, const DeviceInfo& device, int64_t points) {
+  const int64_t worthwhile = points / pointsPerTask(accesses);
   return worthwhile < 2 ? 1 : roundUp(worthwhile, device.processors);
 }
 
@@ -37,11 +40,9 @@ LoopKernel kernelFor(const IterationSpace& space) {
 }
 
 Verdict acceptsLayouts(const Problem& problem, const Accesses& accesses) {
-  // A small tensor stays in the cache, where a strided access costs less than another launch.
-  constexpr int64_t kSmallBytes = int64_t{64} << 10;
   if (problem.segment.isSingleOp()) return accept();
   for (const Access& access : accesses.transposed()) {
-    if (access.bytes > kSmallBytes)
+    if (!accesses.isSmall(access))
       return refuse("{} and {} have different inner axes", access.tensor, accesses.streams()[0].tensor);
   }
   return accept();

@@ -18,10 +18,10 @@ bool isTiny(const Problem& problem);
 inline bool fitsHalfVectors(int64_t length, int64_t lanes) { return lanes == 8 && length < 64 && length % 8 == 4; }
 
 // How many points of the loops make a task that is worth handing to another CPU thread.
-int64_t pointsPerTask(const IterationSpace& space);
+int64_t pointsPerTask(const Accesses& accesses);
 
 // The tasks for all points of a CPU's loops: one, or a number that shares out evenly over the cores.
-int64_t taskCountOf(const IterationSpace& space, const DeviceInfo& device, int64_t points);
+int64_t taskCountOf(const Accesses& accesses, const DeviceInfo& device, int64_t points);
 
 // How many vectors a GPU thread should have in flight, where there is work enough to fill the GPU anyway.
 int64_t unrollFor(const IterationSpace& space, int64_t bytes_per_vector, int64_t wanted_bytes);

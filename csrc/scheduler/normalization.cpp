@@ -4,6 +4,7 @@
 #include "braze/base/containers.h"
 #include "braze/scheduler/cost.h"
 #include "braze/scheduler/short_rows.h"
+#include "braze/scheduler/transposed_rows.h"
 
 namespace braze {
 namespace {
@@ -12,7 +13,8 @@ constexpr int64_t kMostRowThreads = 512;
 constexpr int64_t kLargestCluster = 8;
 
 // The axes of a reduction that is broadcast back, or else those that are innermost.
-VariableSet rowAxesOf(const IterationSpace& space) {
+VariableSet rowAxesOf(const Problem& problem) {
+  const IterationSpace& space = problem.space();
   for (size_t stage = 0; stage < space.stages.size(); ++stage) {
     const VariableSet reduced = space.stages[stage].reduced;
     if (anyOf(space.uses,
@@ -20,7 +22,7 @@ VariableSet rowAxesOf(const IterationSpace& space) {
       return reduced;
   }
   const Stage& first = space.stages[0];
-  return (first.reduced & variableBit(Accesses(space).innermost())) != 0 ? first.reduced : first.kept;
+  return (first.reduced & variableBit(Accesses(problem).innermost())) != 0 ? first.reduced : first.kept;
 }
 
 std::vector<int> stagesWhere(const IterationSpace& space, VariableSet reduced, bool along) {
@@ -177,13 +179,15 @@ Verdict acceptsNormalization(const Problem& problem) {
   if (!problem.segment.matmuls().empty()) return refuse("it has a matmul");
   if (problem.segment.reductions().empty()) return refuse("it has no reduction");
   if (Verdict refusal = acceptsGenerated(problem)) return refusal;
-  const VariableSet reduced = rowAxesOf(problem.space());
+  const VariableSet reduced = rowAxesOf(problem);
   if (reduced == 0) return refuse("its reductions run along different axes");
   if (Verdict refusal = acceptsAxes(problem, reduced, true)) return refusal;
   const RowProblem rows(problem, reduced);
   if (Verdict refusal = acceptsStates(rows)) return refusal;
   if (const std::vector<int> crossing = stagesWhere(problem.space(), reduced, false); !crossing.empty()) {
     if (Verdict refusal = acceptsCrossing(rows, crossing)) return refusal;
+  } else if (hasTransposedRows(problem, reduced)) {
+    return accept();
   }
   const int64_t parts = chooseRowParams(rows, true).parts;
   // Rows that a cluster keeps in its shared memory are read only once, which makes up for some idle multiprocessors.
@@ -198,16 +202,18 @@ Verdict acceptsNormalization(const Problem& problem) {
 }
 
 Schedule scheduleNormalization(const Problem& problem) {
-  const RowProblem rows(problem, rowAxesOf(problem.space()));
+  const RowProblem rows(problem, rowAxesOf(problem));
   LoopKernel kernel = kernelFor(problem.space());
   kernel.stages = stagesWhere(kernel.space, rows.reduced, true);
   kernel.crossing_stages = stagesWhere(kernel.space, rows.reduced, false);
   const bool crosses = !kernel.crossing_stages.empty();
+  if (!crosses && hasTransposedRows(problem, rows.reduced))
+    return scheduleTransposedRows(std::move(kernel), problem, rows.reduced);
   if (!crosses && hasShortRows(rows)) return scheduleShortRows(std::move(kernel), rows);
   NormalizationParams params =
       problem.device.isCuda() ? chooseOnGpu(rows, std::ssize(kernel.crossing_stages)) : chooseOnCpu(rows);
   if (crosses && !problem.device.isCuda())
-    params.rows.row_blocks = std::clamp<int64_t>(rows.rows * rows.length / pointsPerTask(kernel.space), 1,
+    params.rows.row_blocks = std::clamp<int64_t>(rows.rows * rows.length / pointsPerTask(rows.accesses), 1,
                                                  std::max<int64_t>(2 * problem.device.processors, rows.rows / 4096));
   params.rows.skewed = !crosses;
   applyRows(kernel, rows, params.rows);

@@ -1,5 +1,6 @@
 // Schedules segments without reductions: one flat loop over vectors, in the order of the largest output's memory.
 #include "braze/base/containers.h"
+#include "braze/scheduler/cost.h"
 #include "braze/scheduler/rows.h"
 
 namespace braze {
@@ -11,11 +12,24 @@ struct PointwiseParams {
   int64_t unroll = 1;
 };
 
+// Whether all values are 16 bits wide, and move in whole vectors without any arithmetic.
+bool onlyMovesHalves(const Problem& problem, const Accesses& accesses) {
+  const IterationSpace& space = problem.space();
+  const auto isMoved = [](const Use& use) {
+    const Expr* expr = use.tensor->definition();
+    return (expr != nullptr && expr->is<ConstantOp>()) ||
+           (use.variables != 0 && is16BitFloat(use.tensor->dtype()) &&
+            (use.kind == Use::Kind::Load || expr->isView() || expr->is<SetOp, PadOp, CatOp>()));
+  };
+  return allOf(space.uses, isMoved) && accesses.countScattered() == 0 &&
+         space.extentOf(accesses.innerRun(accesses.ordered(space.variables))) >= 2 * accesses.lanes();
+}
+
 int64_t lanesOf(const Problem& problem, const Accesses& accesses) {
   const IterationSpace& space = problem.space();
   if (space.variables == 0 || isTiny(problem)) return 1;
-  const int64_t lanes = accesses.lanes(problem.device);
-  if (!problem.device.isCuda()) return lanes;
+  const int64_t lanes = accesses.lanes();
+  if (!problem.device.isCuda()) return onlyMovesHalves(problem, accesses) ? 2 * lanes : lanes;
   const int64_t run = space.extentOf(accesses.innerRun(accesses.ordered(space.variables)));
   // With fewer lanes, a warp's elements that go one by one lie closer together.
   const bool one_by_one =
@@ -39,7 +53,7 @@ PointwiseParams chooseParams(const Problem& problem, const Accesses& accesses) {
 
 void apply(LoopKernel& kernel, const PointwiseParams& params, const Problem& problem, const Accesses& accesses) {
   LoopDomain& domain = kernel.domain;
-  const auto [vectors, lane] = accesses.vectorize(domain, kernel.space.variables, params.lanes, problem.device);
+  const auto [vectors, lane] = accesses.vectorize(domain, kernel.space.variables, params.lanes);
   if (problem.device.isCuda()) {
     const auto [rounds, thread] = domain.split(vectors, kBlockThreads);
     const auto [block, unrolled] = domain.split(rounds, params.unroll);
@@ -49,26 +63,36 @@ void apply(LoopKernel& kernel, const PointwiseParams& params, const Problem& pro
   } else {
     const int64_t count = domain[vectors].extent;
     const auto [task, step] =
-        domain.splitBySize(vectors, ceilDiv(count, taskCountOf(kernel.space, problem.device, count * params.lanes)));
+        domain.splitBySize(vectors, ceilDiv(count, taskCountOf(accesses, problem.device, count * params.lanes)));
     domain.parallelize(task, ParallelType::BIDx);
     domain.parallelize(step, ParallelType::Serial);
   }
   domain.parallelize(lane, ParallelType::Vectorize);
 }
 
-// The inner variables, if they make rows that are worth a loop of their own on a CPU. What depends on the others alone,
-// such as an index that picks the row, is then worked out once.
-VariableSet rowsOf(const Problem& problem, const Accesses& accesses) {
+// Whether a CPU would spend longer putting lanes together than vectors save it.
+bool suitsScalars(const Accesses& accesses) {
+  constexpr double kWorkOfALane = 5;
+  return workPerPoint(accesses.space()) <= kWorkOfALane * static_cast<double>(accesses.countScattered());
+}
+
+// Gives a CPU's inner variables a loop of their own, if they make rows that are worth one. What depends on the others
+// alone, such as an index that picks the row, is then worked out once.
+bool applyAsRows(LoopKernel& kernel, const Problem& problem, const Accesses& accesses) {
   const IterationSpace& space = problem.space();
-  if (problem.device.isCuda()) return 0;
   const VariableSet run = variableSetOf(accesses.innerRun(accesses.ordered(space.variables)));
+  if (run == space.variables) return false;
   const int64_t length = space.extentOf(run);
-  const int64_t lanes = accesses.lanes(problem.device);
+  const bool scalars = suitsScalars(accesses);
   // Vectors across shorter rows go lane by lane, which costs more where a row is picked.
   const bool picked = !space.indirections.empty() && allOf(space.indirections, [&](const auto& entry) {
     return (space.uses[entry.second.use].variables & run) == 0;
   });
-  return run != space.variables && length > lanes / (picked ? 4 : 2) && length <= pointsPerTask(space) ? run : 0;
+  if (length <= accesses.lanes() / (picked || scalars ? 4 : 2)) return false;
+  RowParams params{true, scalars ? 1 : lanesOf(problem, accesses)};
+  params.parts = ceilDiv(length, pointsPerTask(accesses));
+  applyRows(kernel, RowProblem(problem, run), params);
+  return true;
 }
 
 }  // namespace
@@ -77,7 +101,7 @@ Verdict acceptsPointwise(const Problem& problem) {
   if (!problem.segment.matmuls().empty()) return refuse("it has a matmul");
   if (!problem.segment.reductions().empty()) return refuse("it has a reduction");
   if (Verdict refusal = acceptsGenerated(problem)) return refusal;
-  const Accesses accesses(problem.space());
+  const Accesses accesses(problem);
   // Only stores are a reason to cut: a load that no tile suits would be as strided in a segment of its own.
   for (const Access& access : accesses.transposed()) {
     if (access.is_store) return acceptsLayouts(problem, accesses);
@@ -86,14 +110,10 @@ Verdict acceptsPointwise(const Problem& problem) {
 }
 
 Schedule schedulePointwise(const Problem& problem) {
-  const Accesses accesses(problem.space());
+  const Accesses accesses(problem);
   LoopKernel kernel = kernelFor(problem.space());
-  if (const VariableSet run = rowsOf(problem, accesses); run != 0) {
-    const RowProblem rows(problem, run);
-    applyRows(kernel, rows, {true, rows.lanes});
-  } else {
+  if (problem.device.isCuda() || !applyAsRows(kernel, problem, accesses))
     apply(kernel, chooseParams(problem, accesses), problem, accesses);
-  }
   return {toString(kernel.domain), {std::move(kernel)}};
 }
 

@@ -19,7 +19,7 @@ RowParams chooseOnCpu(const RowProblem& problem, bool may_split) {
     params.row_unroll = std::min(powerOfTwoBelow(problem.vectors),
                                  unrollFor(problem.space, 1, problem.device.vector_bytes == 64 ? 8 : 4));
   const int64_t row_tasks = problem.inner ? problem.rows : ceilDiv(problem.vectors, params.row_unroll);
-  const int64_t worthwhile = steps * params.lanes * params.row_unroll / pointsPerTask(problem.space);
+  const int64_t worthwhile = steps * params.lanes * params.row_unroll / pointsPerTask(problem.accesses);
   if (may_split)
     params.parts = std::max(ceilDiv(steps, kLongestChain),
                             std::min(worthwhile, ceilDiv(2 * problem.device.processors, row_tasks)));
@@ -73,6 +73,21 @@ RowParams chooseOnGpu(const RowProblem& problem, bool may_split) {
   return params;
 }
 
+bool reducesToOneValue(const IterationSpace& space) {
+  return space.stages.size() == 1 && space.stages[0].expr->is<ReductionOp>() &&
+         stateOf(*space.stages[0].expr).size() == 1;
+}
+
+// Whether a CPU's register is better filled lane by lane: from many short rows, which saves folding each, or from one
+// long row where there are few.
+bool isBetterGathered(const RowProblem& rows) {
+  if (!rows.inner) return rows.rows <= rows.lanes / 8 && rows.length >= rows.lanes;
+  const bool folds_slowly = anyOf(rows.space.stages, [](const Stage& stage) {
+    return stage.expr->is<ReductionOp>() && stateOf(*stage.expr).size() > 1;
+  });
+  return rows.length <= rows.lanes / (folds_slowly ? 1 : 4) && rows.rows >= rows.lanes;
+}
+
 int64_t lanesOnGpu(const Problem& problem, const RowProblem& rows) {
   int64_t lanes = std::min(rows.lanes, powerOfTwoAbove(rows.inner ? rows.length : rows.rows));
   if (rows.inner) {
@@ -87,9 +102,7 @@ int64_t lanesOnGpu(const Problem& problem, const RowProblem& rows) {
   const int64_t points = rows.rows * rows.length;
   if (problem.alone && rows.rows < threadsToFill(rows.device) && points <= int64_t{1} << 23)
     return std::min<int64_t>(lanes, points <= int64_t{1} << 20 ? 1 : 2);
-  const bool one_value = rows.space.stages.size() == 1 && rows.space.stages[0].expr->is<ReductionOp>() &&
-                         stateOf(*rows.space.stages[0].expr).size() == 1;
-  return one_value ? lanes : std::min<int64_t>(lanes, 4);
+  return reducesToOneValue(rows.space) ? lanes : std::min<int64_t>(lanes, 4);
 }
 
 // Outer to inner: blocks, then a block's own rows, then the steps along a row.
@@ -135,7 +148,7 @@ void addLoops(LoopKernel& kernel, const DeviceInfo& device, const RowParams& par
 RowParams withTasks(RowParams params, const RowProblem& problem, int64_t row_tasks, int64_t points_per_row_task) {
   if (!problem.device.isCuda() && params.row_blocks == 0 && params.parts == 1) {
     params.row_blocks =
-        std::min(taskCountOf(problem.space, problem.device, row_tasks * points_per_row_task), row_tasks);
+        std::min(taskCountOf(problem.accesses, problem.device, row_tasks * points_per_row_task), row_tasks);
   }
   return params;
 }
@@ -145,19 +158,23 @@ RowParams withTasks(RowParams params, const RowProblem& problem, int64_t row_tas
 RowProblem::RowProblem(const Problem& problem, VariableSet reduced)
     : space(problem.space()),
       device(problem.device),
-      accesses(space),
+      accesses(problem),
       reduced(reduced),
       rows(space.extentOf(space.variables & ~reduced)),
       length(space.extentOf(reduced)),
-      lanes(accesses.lanes(device)) {
+      lanes(accesses.lanes()) {
   inner = (reduced & variableBit(accesses.innermost())) != 0;
-  // A CPU's register is better filled from many short rows, and from one long row where there are few.
-  if (!device.isCuda() && (inner ? length : rows) <= lanes / 4 && (inner ? rows : length) >= lanes) inner = !inner;
-  if (device.isCuda()) lanes = lanesOnGpu(problem, *this);
+  if (device.isCuda()) {
+    lanes = lanesOnGpu(problem, *this);
+  } else if (inner && length <= lanes / 2 && !problem.segment.scans().empty()) {
+    // A running sum takes as long over a few lanes as over all.
+    lanes = 1;
+  } else if (isBetterGathered(*this)) {
+    inner = !inner;
+  }
   if ((inner ? length : rows) == 1) lanes = 1;
   LoopDomain domain;
-  vectors = domain[accesses.vectorize(domain, inner ? reduced : space.variables & ~reduced, lanes, device, inner).outer]
-                .extent;
+  vectors = domain[accesses.vectorize(domain, inner ? reduced : space.variables & ~reduced, lanes, inner).outer].extent;
   least_side_by_side = isTiny(problem) && length > kBlockThreads ? 1 : std::min<int64_t>(8, powerOfTwoAbove(vectors));
 }
 
@@ -199,7 +216,7 @@ void applyRows(LoopKernel& kernel, const RowProblem& problem, const RowParams& p
   kernel.reduced = problem.reduced;
   kernel.resident_blocks = static_cast<int>(params.resident_blocks);
   const auto [vectors, lane] = problem.accesses.vectorize(domain, params.inner ? problem.reduced : kept, params.lanes,
-                                                          problem.device, params.inner && params.skewed);
+                                                          params.inner && params.skewed);
   const Axis other = problem.accesses.flatten(domain, problem.accesses.ordered(params.inner ? kept : problem.reduced));
   const Axis rows = params.inner ? other : vectors;
   const int64_t row_tasks = ceilDiv(domain[rows].extent, params.row_unroll);

@@ -2,6 +2,7 @@
 // it. Where there are few rows, a first kernel adds up parts of each, and the second starts from the earlier parts.
 #include "braze/base/containers.h"
 #include "braze/scheduler/short_rows.h"
+#include "braze/scheduler/transposed_rows.h"
 
 namespace braze {
 namespace {
@@ -22,6 +23,7 @@ Verdict acceptsScan(const Problem& problem) {
   if (Verdict refusal = acceptsAxes(problem, space.stages[0].reduced, false)) return refusal;
   const RowProblem rows(problem, space.stages[0].reduced);
   if (Verdict refusal = acceptsStates(rows)) return refusal;
+  if (hasTransposedRows(problem, rows.reduced)) return accept();
   if (!maySplit(space) && chooseRowParams(rows, true).parts > 1)
     return refuse("its rows are split, and one running sum needs another");
   return acceptsLayouts(problem, rows.accesses);
@@ -31,6 +33,7 @@ Schedule scheduleScan(const Problem& problem) {
   const RowProblem rows(problem, problem.space().stages[0].reduced);
   LoopKernel kernel = kernelFor(problem.space());
   kernel.scans = mapped(allAxes(kernel.space.stages.size()), [](int64_t stage) { return static_cast<int>(stage); });
+  if (hasTransposedRows(problem, rows.reduced)) return scheduleTransposedRows(std::move(kernel), problem, rows.reduced);
   if (hasShortRows(rows)) return scheduleShortRows(std::move(kernel), rows);
   RowParams params = chooseRowParams(rows, maySplit(rows.space));
   params.resident_blocks = 0;
@@ -46,7 +49,6 @@ Schedule scheduleScan(const Problem& problem) {
     schedule.steps.emplace_back(std::move(totals));
     schedule.parameters += ", split";
   }
-
   schedule.steps.emplace_back(std::move(kernel));
   return schedule;
 }

@@ -9,7 +9,7 @@ bool hasShortRows(const RowProblem& rows) {
   // A row is unrolled in full.
   constexpr double kMostWork = 3000;
   constexpr size_t kMostBuffers = 4;
-  const int64_t lanes = rows.accesses.lanes(rows.device);
+  const int64_t lanes = rows.accesses.lanes();
   const std::vector<Access>& streams = rows.accesses.streams();
   const std::vector<int> order = rows.accesses.ordered(rows.space.variables);
   const Index dense = IndexSpace(rows.space.indices)
@@ -29,7 +29,7 @@ bool hasShortRows(const RowProblem& rows) {
 Schedule scheduleShortRows(LoopKernel kernel, const RowProblem& rows) {
   constexpr int64_t kMostPerThread = 32;
   const Accesses& accesses = rows.accesses;
-  const int64_t lanes = accesses.lanes(rows.device);
+  const int64_t lanes = accesses.lanes();
   const int64_t row_threads = powerOfTwoAbove(ceilDiv(rows.length, kMostPerThread));
   const int64_t tile_rows = kBlockThreads / row_threads * powerOfTwoBelow(3 * lanes / rows.length);
   const int64_t tile = tile_rows * rows.length;

@@ -22,20 +22,6 @@ struct TileAxes {
   std::vector<int> uses;
 };
 
-// The variables, outermost first, along which an access walks memory without a gap.
-std::vector<int> contiguousRun(const IterationSpace& space, const Access& access, const std::vector<int>& taken) {
-  std::vector<int> run;
-  for (int64_t stride = 1; stride < 8 * kTile;) {
-    const std::vector<int> next = filter(space.variablesIn(space.variables), [&](int variable) {
-      return !contains(taken, variable) && space.strideOf(access.offset, variable) == stride;
-    });
-    if (next.empty()) break;
-    run.insert(run.begin(), next[0]);
-    stride *= space.extents[next[0]];
-  }
-  return run;
-}
-
 // The least inner axis of an input that is worth a tile. Without one, each of its values would be a sweep of its own
 // over the whole input, which is cheap only while that stays in a GPU's cache.
 int64_t shortestRowsOf(const Problem& problem) {
@@ -46,8 +32,8 @@ int64_t shortestRowsOf(const Problem& problem) {
 TileAxes tileAxesOf(const IterationSpace& space, const Accesses& accesses, const std::vector<Access>& transposed) {
   const int inner = accesses.innermostOf(transposed[0]);
   TileAxes axes;
-  axes.rows = contiguousRun(space, transposed[0], {accesses.innermost()});
-  axes.columns = contiguousRun(space, accesses.streams()[0], axes.rows);
+  axes.rows = accesses.contiguousRun(transposed[0], {accesses.innermost()});
+  axes.columns = accesses.contiguousRun(accesses.streams()[0], axes.rows);
   axes.batch = filter(accesses.ordered(space.variables), [&](int variable) {
     return !contains(axes.rows, variable) && !contains(axes.columns, variable);
   });
@@ -73,11 +59,9 @@ Tile tileOnGpu(const Problem& problem, const Accesses& accesses, const TileAxes&
   constexpr int64_t kTinyBytes = int64_t{256} << 10;
   const IterationSpace& space = problem.space();
   const Access& store = accesses.streams()[0];
-  int64_t lanes = std::min<int64_t>(accesses.lanes(problem.device), store.bytes < kCachedBytes ? 4 : 8);
+  int64_t lanes = std::min<int64_t>(accesses.lanes(), store.bytes < kCachedBytes ? 4 : 8);
   // A misaligned vector is stored lane by lane, so a warp's lanes should be neighbours.
-  Index start = store.offset + store.tensor->storage.misalignment / sizeOf(store.tensor->dtype());
-  std::erase_if(start.terms, [&](const Index::Term& term) { return contains(axes.columns, term.atom); });
-  while (!start.isMultipleOf(lanes) && store.bytes > kTinyBytes) lanes /= 2;
+  if (store.bytes > kTinyBytes) lanes = accesses.alignedLanes(store, axes.columns, lanes);
   const int64_t height = space.extentOf(axes.columns) == kTile / 4
                              ? 2 * kTile
                              : std::clamp<int64_t>(powerOfTwoAbove(space.extentOf(axes.rows)), 8, kTile);
@@ -87,8 +71,7 @@ Tile tileOnGpu(const Problem& problem, const Accesses& accesses, const TileAxes&
 // A CPU's prefetcher needs long runs.
 Tile tileOnCpu(const Problem& problem, const Accesses& accesses, const TileAxes& axes) {
   const int64_t width = kLongestCpuRun / std::ssize(axes.uses);
-  return {std::clamp(kLeastCpuTile / problem.space().extentOf(axes.columns), kTile, width), width,
-          accesses.lanes(problem.device)};
+  return {std::clamp(kLeastCpuTile / problem.space().extentOf(axes.columns), kTile, width), width, accesses.lanes()};
 }
 
 // Spreads a tile over a block, with vectors along `along`. A warp covers `vectors_per_warp` of them in each of its
@@ -141,7 +124,7 @@ Verdict acceptsTranspose(const Problem& problem) {
     return refuse("it has a matmul or a reduction");
   if (Verdict refusal = acceptsGenerated(problem)) return refusal;
   const IterationSpace& space = problem.space();
-  const Accesses accesses(space);
+  const Accesses accesses(problem);
   const std::vector<Access> transposed = accesses.transposed(shortestRowsOf(problem));
   if (transposed.empty()) return refuse("its tensors agree on the inner axis");
   if (anyOf(transposed, [](const Access& access) { return access.is_store; }))
@@ -154,7 +137,7 @@ Verdict acceptsTranspose(const Problem& problem) {
 }
 
 Schedule scheduleTranspose(const Problem& problem) {
-  const Accesses accesses(problem.space());
+  const Accesses accesses(problem);
   const TileAxes axes = tileAxesOf(problem.space(), accesses, accesses.transposed(shortestRowsOf(problem)));
   LoopKernel kernel = kernelFor(problem.space());
   LoopDomain& domain = kernel.domain;

@@ -61,6 +61,19 @@ TEST_P(PointwiseTest, TensorsFromNothing) {
   EXPECT_EQ(outcome.outputs[0].values(), (Values{-1, -1, 2.5, 2.5}));
 }
 
+TEST_P(PointwiseTest, HalvesThatAreOnlyMovedKeepTheirBits) {
+  for (const DataType dtype : {Half, BFloat16}) {
+    const Outcome outcome = checkAs(PointWise, {randn({5, 75}, dtype), randn({5, 40}, dtype)},
+                                    OUTPUTS(pad(cat({flip(x[0], {1}), x[1]}, 1), {3, 2, 1, 0}, 0.1)));
+    EXPECT_EQ(outcome.outputs[0].values()[0], Tensor::fromValues({}, {0.1}, dtype).values()[0]);
+  }
+}
+
+TEST_P(PointwiseTest, AGatherAlongRowsOfAnyLength) {
+  for (const Shape& sizes : {Shape{300, 13}, Shape{3, 40'001}})
+    checkAs(PointWise, {randn({sizes[0], 50}), randint(sizes, 0, 50)}, OUTPUTS(gather(x[0], 1, x[1])));
+}
+
 TEST_P(PointwiseTest, IdleLanesAreNoDivisors) {
   checkAs(PointWise, {randint({4, 5}, -20, 20), randint({5}, 1, 9)}, OUTPUTS(remainder(x[0], x[1])));
 }

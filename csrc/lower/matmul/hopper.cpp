@@ -1,6 +1,7 @@
 #include "braze/lower/matmul/hopper.h"
 
 #include <numeric>
+
 #include "braze/analysis/operand_matrix.h"
 #include "braze/base/containers.h"
 

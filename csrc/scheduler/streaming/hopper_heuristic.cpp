@@ -1,7 +1,7 @@
 // Lists the shapes that the Hopper streaming loop can take, drops the illegal, and estimates the time of the rest.
+#include <algorithm>
 #include <cmath>
 
-#include <algorithm>
 #include "braze/scheduler/matmul/gpu_candidates.h"
 #include "braze/scheduler/streaming/params.h"
 
