@@ -52,7 +52,7 @@ class Runner {
  public:
   Runner(const Workload& workload, const Contestant& contestant)
       : executable_(counted(planOf(workload, contestant, fd_)),
-                    [](const auto& launches) { return loadKernels(launches, {}); }) {}
+                    [](const auto& launches) { return loadKernels(launches, {}); }, {}) {}
 
   const Report& report() const { return executable_.report(); }
 

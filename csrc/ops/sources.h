@@ -22,9 +22,9 @@ struct RandomSource {
 
 // Floats in [0, 1), multiples of 2^-24.
 TensorView* rand(const Extents& shape, const RandomSource& source = {});
-// In [low, high).
 // The same with a tensor's shape. Positions count in its declared order in memory, where neighbours share their work.
 TensorView* randLike(TensorView* tensor, const RandomSource& source = {});
+// In [low, high).
 TensorView* uniform(const Extents& shape, const Operand& low, const Operand& high, DataType dtype,
                     const RandomSource& source = {});
 TensorView* normal(const Extents& shape, const Operand& mean, const Operand& deviation, DataType dtype,

@@ -131,6 +131,12 @@ Launch joinLaunches(std::vector<int> chosen, std::vector<Launch>& launches, cons
   return joined;
 }
 
+// What can be told before it has a schedule. Group::accepts has the last word.
+bool mayShareALaunch(const SegmentedGroup& group) {
+  return group.scheduler != SchedulerType::NoOp && group.problem.device.compiles &&
+         group.problem.segment.matmuls().empty();
+}
+
 // Whether two segments that could share a launch do not depend on each other.
 bool hasIndependentKernels(const std::vector<SegmentedGroup>& groups) {
   // Counts those segments, and notes for each tensor the latest of them that it needs.
@@ -140,7 +146,7 @@ bool hasIndependentKernels(const std::vector<SegmentedGroup>& groups) {
     const Segment& segment = group.problem.segment;
     int latest = 0;
     for (const TensorView* input : segment.inputs) latest = std::max(latest, needs[input]);
-    if (group.scheduler != SchedulerType::NoOp && group.problem.device.compiles && segment.matmuls().empty()) {
+    if (mayShareALaunch(group)) {
       if (latest < count) return true;
       latest = ++count;
     }
@@ -176,7 +182,7 @@ void markLoneKernels(std::vector<SegmentedGroup>& groups) {
   for (const SegmentedGroup& group : groups) {
     int depth = 0;
     for (const int producer : group.producers) depth = std::max(depth, depths[producer] + 1);
-    ++counts[depths.emplace_back(depth)];
+    counts[depths.emplace_back(depth)] += mayShareALaunch(group) ? 1 : 0;
   }
   for (size_t i = 0; i < groups.size(); ++i) groups[i].problem.alone = counts[depths[i]] < kMany;
 }

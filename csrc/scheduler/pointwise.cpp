@@ -1,4 +1,6 @@
 // Schedules segments without reductions: one flat loop over vectors, in the order of the largest output's memory.
+#include <numeric>
+
 #include "braze/base/containers.h"
 #include "braze/scheduler/cost.h"
 #include "braze/scheduler/rows.h"
@@ -22,21 +24,33 @@ bool onlyMovesHalves(const Problem& problem, const Accesses& accesses) {
             (use.kind == Use::Kind::Load || expr->isView() || expr->is<SetOp, PadOp, CatOp>()));
   };
   return allOf(space.uses, isMoved) && accesses.countScattered() == 0 &&
-         space.extentOf(accesses.innerRun(accesses.ordered(space.variables))) >= 2 * accesses.lanes();
+         space.extentOf(accesses.innerRun(accesses.ordered(space.variables))) > accesses.lanes();
+}
+
+int64_t lanesOnGpu(const IterationSpace& space, const Accesses& accesses) {
+  constexpr int64_t kSectorBytes = 32;
+  const int64_t lanes = accesses.lanes();
+  const int64_t half = std::max<int64_t>(lanes / 2, 1);
+  const int64_t run = space.extentOf(accesses.innerRun(accesses.ordered(space.variables)));
+  const auto isStridedBy = [&](int64_t bytes) {
+    return anyOf(accesses.streams(), [&](const Access& access) {
+      const int64_t step = access.offset.coefficientOf(accesses.innermost());
+      return step > 1 && step * sizeOf(access.tensor->dtype()) >= bytes;
+    });
+  };
+  // With fewer lanes, a warp's elements that go one by one lie closer together.
+  if (!space.indirections.empty() && isStridedBy(kSectorBytes)) return 1;
+  if (isStridedBy(0)) return half;
+  if (run % lanes == 0) return lanes;
+  // Rows that an index picks keep their own vectors, which should then be whole.
+  if (!space.indirections.empty() && run < 12 * lanes) return run % 2 == 0 ? std::gcd(run, lanes) : half;
+  return (run < 3 * lanes && lanes > 4) || fitsHalfVectors(run, lanes) ? half : lanes;
 }
 
 int64_t lanesOf(const Problem& problem, const Accesses& accesses) {
-  const IterationSpace& space = problem.space();
-  if (space.variables == 0 || isTiny(problem)) return 1;
-  const int64_t lanes = accesses.lanes();
-  if (!problem.device.isCuda()) return onlyMovesHalves(problem, accesses) ? 2 * lanes : lanes;
-  const int64_t run = space.extentOf(accesses.innerRun(accesses.ordered(space.variables)));
-  // With fewer lanes, a warp's elements that go one by one lie closer together.
-  const bool one_by_one =
-      (run % lanes != 0 && run < 3 * lanes && lanes > 4) || anyOf(accesses.streams(), [&](const Access& access) {
-        return access.offset.coefficientOf(accesses.innermost()) > 1;
-      });
-  return one_by_one || fitsHalfVectors(run, lanes) ? std::max<int64_t>(lanes / 2, 1) : lanes;
+  if (problem.space().variables == 0 || isTiny(problem)) return 1;
+  if (problem.device.isCuda()) return lanesOnGpu(problem.space(), accesses);
+  return accesses.lanes() * (onlyMovesHalves(problem, accesses) ? 2 : 1);
 }
 
 PointwiseParams chooseParams(const Problem& problem, const Accesses& accesses) {

@@ -60,6 +60,8 @@ RowParams chooseOnGpu(const RowProblem& problem, bool may_split) {
   const int64_t per_thread = ceilDiv(steps, params.row_threads);
   params.unroll = std::min(in_flight, powerOfTwoAbove(per_thread));
   if (row_tasks * params.row_threads >= 8 * wanted) params.row_unroll = in_flight / params.unroll;
+  // An idle step costs as much arithmetic as any.
+  if (in_flight > 1 && per_thread <= 3 * in_flight) params.unroll = evenTile(per_thread, in_flight + 1, 1);
   // A second kernel costs as much as several steps.
   const int64_t blocks = ceilDiv(row_tasks * params.row_threads, kBlockThreads);
   if (may_split && per_thread >= 8 * params.unroll && 2 * blocks * kBlockThreads <= wanted) {
@@ -98,6 +100,9 @@ int64_t lanesOnGpu(const Problem& problem, const RowProblem& rows) {
     while (rows.length < 3 * lanes && rows.length % lanes != 0) lanes /= 2;
     return lanes;
   }
+  // Vectors that straddle short runs go lane by lane, and with fewer lanes a warp's elements lie closer together.
+  const int64_t run = rows.space.extentOf(rows.accesses.innerRun(rows.accesses.ordered(~rows.reduced)));
+  if (run % lanes != 0 && run < 3 * lanes && run < rows.rows) lanes = std::max<int64_t>(lanes / 4, 1);
   // Across rows each lane has a state of its own, which takes registers and must be combined with other threads'.
   const int64_t points = rows.rows * rows.length;
   if (problem.alone && rows.rows < threadsToFill(rows.device) && points <= int64_t{1} << 23)
@@ -172,6 +177,8 @@ RowProblem::RowProblem(const Problem& problem, VariableSet reduced)
   } else if (isBetterGathered(*this)) {
     inner = !inner;
   }
+  // Across rows each lane carries a double.
+  if (!device.isCuda() && !inner && !problem.segment.scans().empty()) lanes = std::min(lanes, device.vector_bytes / 8);
   if ((inner ? length : rows) == 1) lanes = 1;
   LoopDomain domain;
   vectors = domain[accesses.vectorize(domain, inner ? reduced : space.variables & ~reduced, lanes, inner).outer].extent;

@@ -129,6 +129,21 @@ TEST_F(CpuBackendTest, RowsThatAnIndexPicksHaveALoopOfTheirOwn) {
   EXPECT_TRUE(failsWith([&] { run({inputs[0], tensorOf({41}, indices, Int)}, definition); }, {"index 77"}));
 }
 
+TEST_F(CpuBackendTest, BFloat16RoundsToEvenAndKeepsSubnormalNumbers) {
+  Values given;
+  Values expected;
+  for (uint32_t kept = 0; kept < 0x7F80; kept += 3) {
+    const uint32_t sign = kept << 30 & 0x80000000;
+    for (const uint32_t dropped : {0x7FFF, 0x8000, 0x8001}) {
+      given.push_back(std::bit_cast<float>(sign | kept << 16 | dropped));
+      expected.push_back(std::bit_cast<float>(sign | (kept + (dropped + kept % 2 > 0x8000 ? 1 : 0)) << 16));
+    }
+  }
+  const Outcome outcome = run({tensorOf({std::ssize(given)}, given)}, OUTPUTS(castOp(BFloat16, x[0])));
+  ASSERT_EQ(outcome.schedulers(), Schedulers{PointWise});
+  EXPECT_TRUE(outcome.outputs[0].values() == expected);
+}
+
 struct Function {
   std::string_view name;
   TensorView* (*op)(TensorView*);

@@ -100,5 +100,16 @@ TEST_P(MatmulSegmentsTest, ViewsAroundALinearDoNotCutIt) {
   EXPECT_EQ(outcome.schedulers(), Schedulers{Matmul});
 }
 
+BRAZE_SUITE(SmallMatricesTest, kAllBackends);
+
+TEST_P(SmallMatricesTest, ManyRunAsAReductionOnAGpu) {
+  generateEveryMatmul();
+  for (const DataType dtype : {Float, BFloat16}) {
+    const Outcome outcome = checkAs(Matmul, {randn({3001, 5, 7}, dtype), randn({3001, 3, 7}, dtype), randn({3}, dtype)},
+                                    OUTPUTS(relu(add(matmul(x[0], transpose(x[1], 1, 2)), x[2]))));
+    EXPECT_EQ(countOf(outcome.parameters(), "as a reduction"), onGpu() ? 1 : 0) << outcome.parameters();
+  }
+}
+
 }  // namespace
 }  // namespace braze::test

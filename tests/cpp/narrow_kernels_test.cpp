@@ -36,5 +36,13 @@ TEST_P(NarrowKernelsTest, SoDoManyKernelsThatShareALaunch) {
   EXPECT_TRUE(hasVectors(outcome));
 }
 
+TEST_P(NarrowKernelsTest, ViewsAreNoCompany) {
+  const Outcome outcome = check({randn({512}), randn({4, 5}), randn({4, 6}), randn({4, 7})},
+                                OUTPUTS(neg(x[0]), transpose(x[1]), transpose(x[2]), transpose(x[3])));
+  EXPECT_EQ(outcome.report.launches, 1);
+  EXPECT_TRUE(contains(outcome.schedulers(), PointWise));
+  EXPECT_FALSE(hasVectors(outcome));
+}
+
 }  // namespace
 }  // namespace braze::test

@@ -107,6 +107,18 @@ BRAZE_INLINE auto fromBFloat16(V bits) {
 }
 template <typename V>
 BRAZE_INLINE auto toBFloat16(V value) {
+#if defined(BRAZE_AVX512) && defined(__AVX512BF16__)
+  if constexpr (sizeof(V) == 64) {
+    // The instruction would flush a subnormal number to zero.
+    bits16 subnormal;
+    asm("vfpclassps $0x20, %1, %0" : "=k"(subnormal) : "v"(value));
+    if (__builtin_expect(subnormal == 0, 1)) {
+      Vec<bits16, 16> narrow;
+      asm("vcvtneps2bf16 %1, %0" : "=v"(narrow) : "v"(value));
+      return narrow;
+    }
+  }
+#endif
   const auto bits = asBits(value);
   const auto nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
   return convert<bits16>(select(toMask(value == value), nearest_even, decltype(bits){} + 0x7FC0));

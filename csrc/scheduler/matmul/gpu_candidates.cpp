@@ -17,6 +17,18 @@ MatmulParams asReduction(const MatmulSizes& sizes, const DeviceInfo& device, con
   return {false, ReductionLoop{}, 1, {}, cycles / GpuModel::kCyclesPerMicrosecond};
 }
 
+// A small matrix would leave most of any tile idle. Each of its products loads both factors, mostly from the cache.
+MatmulParams smallAsReduction(const MatmulSizes& sizes, const DeviceInfo& device, const GpuModel& model) {
+  constexpr double kWorkOfAProduct = 7;
+  constexpr double kWorkOfAResult = 40;
+  const double work = kWorkOfAProduct + sizes.sides[0].prologue_work + sizes.sides[1].prologue_work;
+  const double computing = real(sizes.outputs()) *
+                           (real(sizes.products() * sizes.k) * work + kWorkOfAResult + sizes.epilogue_work) /
+                           (model.issue_rate * device.processors);
+  const double cycles = model.dots_launch + std::max(model.movingCycles(sizes.bytes()), computing);
+  return {false, ReductionLoop{}, 1, {}, cycles / GpuModel::kCyclesPerMicrosecond};
+}
+
 }  // namespace
 
 std::vector<MatmulParams> listGpuCandidates(const MatmulSizes& sizes, const DeviceInfo& device, bool with_wgmma,
@@ -24,7 +36,12 @@ std::vector<MatmulParams> listGpuCandidates(const MatmulSizes& sizes, const Devi
   std::vector<MatmulParams> candidates = listTiledCandidates(sizes, device, model);
   append(candidates, listDirectCandidates(sizes, device, model));
   if (with_wgmma) append(candidates, listHopperCandidates(sizes, device, model));
-  if (sizes.sides[0].extent == 1 || sizes.sides[1].extent == 1) candidates.push_back(asReduction(sizes, device, model));
+  const auto [shorter, longer] = std::minmax(sizes.sides[0].extent, sizes.sides[1].extent);
+  if (shorter == 1) {
+    candidates.push_back(asReduction(sizes, device, model));
+  } else if (longer <= 32 && sizes.k <= 64 && sizes.batches > 1) {
+    candidates.push_back(smallAsReduction(sizes, device, model));
+  }
   return candidates;
 }
 

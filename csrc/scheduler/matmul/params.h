@@ -74,7 +74,7 @@ struct CpuMatmulParams {
   bool dots = false;
 };
 
-// No main loop: the product of a matrix and a vector runs as a reduction.
+// No main loop: the product of a matrix and a vector, or of many small matrices, runs as a reduction.
 struct ReductionLoop {};
 
 struct MatmulParams {

@@ -57,8 +57,16 @@ std::vector<MatmulParams> candidatesFor(const MatmulSizes& sizes, const Problem&
   return listGpuCandidates(sizes, problem.device, mayUseWgmma(problem, sizes.dtype));
 }
 
+// A second launch hides behind a GPU's work only where that outlasts the host's.
+double microsecondsWithHost(const MatmulParams& params) {
+  constexpr double kTwoLaunches = 4;
+  const bool launches_twice = params.padded[0] || params.padded[1] || params.parts > 1;
+  return std::max(params.estimated_microseconds, launches_twice ? kTwoLaunches : 0);
+}
+
 bool isFaster(const MatmulParams& a, const MatmulParams& b) {
-  return a.estimated_microseconds < b.estimated_microseconds;
+  return std::pair(microsecondsWithHost(a), a.estimated_microseconds) <
+         std::pair(microsecondsWithHost(b), b.estimated_microseconds);
 }
 
 // All that the candidates depend on. A new member of one of these structs stops this from compiling.
@@ -186,6 +194,9 @@ double libraryMicrosecondsOf(const Problem& problem) {
   // The library is taken to match the Hopper main loop at its best, and to be ahead of the tiled one where arithmetic
   // counts.
   double time = best.estimated_microseconds;
+  // For small matrices it has only tiles, which were estimated to be slower.
+  if (std::holds_alternative<ReductionLoop>(best.loop) && sizes.sides[0].extent > 1 && sizes.sides[1].extent > 1)
+    return 1.5 * time;
   if (const auto* tiled = std::get_if<TiledParams>(&best.loop); tiled != nullptr && tiled->stages > 0)
     time = std::min(time, std::max(moving, time * (sizes.dtype == DataType::Float && !sizes.tf32 ? 0.75 : 0.5)));
   if (!is16BitFloat(sizes.dtype)) return time;
