@@ -1,6 +1,7 @@
 #include "braze/lower/index_emitter.h"
 
 #include "braze/base/containers.h"
+#include "braze/scheduler/schedule.h"
 
 namespace braze {
 
@@ -179,6 +180,13 @@ Value IndexEmitter::load(const Memory& memory, const Index& offset, const std::v
     return builder_.define("loaded", {dtype, lanes_},
                            format("reversed(load<{}, {}>({}, {}, {}))", lanes_, alignmentOf(memory, lowest),
                                   memory.pointer, valueOf(lowest), turned));
+  }
+  const int64_t step = offset.coefficientOf(lane_atom_);
+  if (const Index start = offset - Index::ofAtom(lane_atom_) * step;
+      !builder_.onGpu() && isSpaced(step, lanes_) && !variesByLane(start)) {
+    return builder_.define(
+        "loaded", {dtype, lanes_},
+        format("loadSpaced<{}, {}>({}, {}, {})", step, lanes_, memory.pointer, valueOf(start), allowed));
   }
   // An idle lane reads the first element, which every tensor has.
   Value offsets = valueOf(offset);

@@ -62,7 +62,8 @@ int64_t Accesses::countScattered() const {
   return std::ranges::count_if(all_, [&](const Access& access) {
     const int64_t step = access.offset.coefficientOf(innermost());
     const Index rest = access.offset - Index::ofAtom(innermost()) * step;
-    return std::abs(step) > 1 || (space_.indices.variablesOf(rest) & variableBit(innermost())) != 0;
+    const bool spaced = !device_.isCuda() && !access.is_store && isSpaced(step, lanes());
+    return (std::abs(step) > 1 && !spaced) || (space_.indices.variablesOf(rest) & variableBit(innermost())) != 0;
   });
 }
 

@@ -20,11 +20,14 @@ int64_t pointsPerTask(const Accesses& accesses) {
   return std::max<int64_t>(1024, static_cast<int64_t>(kWorkPerTask / work));
 }
 
-int64_t unrollFor(const IterationSpace& space, int64_t bytes_per_vector, int64_t wanted_bytes) {
+int64_t mostCopiesOf(const IterationSpace& space) {
   // A long body hides latency by itself, and every copy of it adds to the time to compile.
   constexpr double kMostWork = 320;
-  const auto by_size = static_cast<int64_t>(kMostWork / std::max(1.0, workPerPoint(space)));
-  return powerOfTwoBelow(std::min({int64_t{8}, wanted_bytes / bytes_per_vector, by_size}));
+  return std::min<int64_t>(8, static_cast<int64_t>(kMostWork / std::max(1.0, workPerPoint(space))));
+}
+
+int64_t unrollFor(const IterationSpace& space, int64_t bytes_per_vector, int64_t wanted_bytes) {
+  return powerOfTwoBelow(std::min(wanted_bytes / bytes_per_vector, mostCopiesOf(space)));
 }
 
 int64_t taskCountOf(const Accesses& accesses, const DeviceInfo& device, int64_t points) {

@@ -23,6 +23,9 @@ int64_t pointsPerTask(const Accesses& accesses);
 // The tasks for all points of a CPU's loops: one, or a number that shares out evenly over the cores.
 int64_t taskCountOf(const Accesses& accesses, const DeviceInfo& device, int64_t points);
 
+// How often a loop's body is worth unrolling.
+int64_t mostCopiesOf(const IterationSpace& space);
+
 // How many vectors a GPU thread should have in flight, where there is work enough to fill the GPU anyway.
 int64_t unrollFor(const IterationSpace& space, int64_t bytes_per_vector, int64_t wanted_bytes);
 

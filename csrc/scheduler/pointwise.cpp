@@ -90,6 +90,15 @@ bool suitsScalars(const Accesses& accesses) {
   return workPerPoint(accesses.space()) <= kWorkOfALane * static_cast<double>(accesses.countScattered());
 }
 
+// Whether one masked vector for each row beats vectors across the rows, whose loads go lane by lane.
+bool suitsOneVector(const Problem& problem, int64_t length) {
+  constexpr int64_t kWorkOfALane = 3;
+  const IterationSpace& space = problem.space();
+  const int64_t loads = std::ranges::count(space.uses, Use::Kind::Load, &Use::kind);
+  const bool has_masked_moves = problem.device.vector_bytes == 64;
+  return has_masked_moves && length > 2 && workPerPoint(space) <= static_cast<double>(kWorkOfALane * length * loads);
+}
+
 // Gives a CPU's inner variables a loop of their own, if they make rows that are worth one. What depends on the others
 // alone, such as an index that picks the row, is then worked out once.
 bool applyAsRows(LoopKernel& kernel, const Problem& problem, const Accesses& accesses) {
@@ -102,9 +111,13 @@ bool applyAsRows(LoopKernel& kernel, const Problem& problem, const Accesses& acc
   const bool picked = !space.indirections.empty() && allOf(space.indirections, [&](const auto& entry) {
     return (space.uses[entry.second.use].variables & run) == 0;
   });
-  if (length <= accesses.lanes() / (picked || scalars ? 4 : 2)) return false;
-  RowParams params{true, scalars ? 1 : lanesOf(problem, accesses)};
+  if (length <= accesses.lanes() / (picked || scalars ? 4 : 2) && !suitsOneVector(problem, length)) return false;
+  // With fewer than 8 lanes, 16-bit values have no masked moves.
+  RowParams params{true,
+                   scalars ? 1 : std::min(lanesOf(problem, accesses), std::max<int64_t>(powerOfTwoAbove(length), 8))};
   params.parts = ceilDiv(length, pointsPerTask(accesses));
+  // Without a loop along the row, the masks of its edges are worked out once for all rows.
+  params.persistent = ceilDiv(length, params.lanes) <= mostCopiesOf(space);
   applyRows(kernel, RowProblem(problem, run), params);
   return true;
 }

@@ -1,6 +1,8 @@
 // What the CPU back end promises about threads, memory and its own vector functions.
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <bit>
@@ -127,6 +129,36 @@ TEST_F(CpuBackendTest, RowsThatAnIndexPicksHaveALoopOfTheirOwn) {
   indices[2] = 77;
   indices[11] = 99;
   EXPECT_TRUE(failsWith([&] { run({inputs[0], tensorOf({41}, indices, Int)}, definition); }, {"index 77"}));
+}
+
+TEST_F(CpuBackendTest, SpacedLoadsStayBetweenTheFirstElementAndTheLast) {
+  const auto page = static_cast<int64_t>(getpagesize());
+  const std::shared_ptr<void> mapping(mmap(nullptr, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                                      [page](void* start) { munmap(start, 3 * page); });
+  char* middle = static_cast<char*>(mapping.get()) + page;
+  ASSERT_EQ(mprotect(middle, page, PROT_READ | PROT_WRITE), 0);
+  for (const DataType dtype : {Float, BFloat16, Double}) {
+    const int64_t count = page / sizeOf(dtype);
+    const Tensor memory{middle, dtype, Device::cpu(), {count}, {1}};
+    copyOnHost(randn({count}, dtype), memory);
+    for (const int64_t step : {2, 3, 7}) {
+      for (const int64_t length : {48, 53}) {
+        const Tensors inputs{memory.view({length}, {step}),
+                             memory.view({length}, {step}, count - 1 - (length - 1) * step)};
+        checkAs(PointWise, inputs, OUTPUTS(add(pad(x[0], {3, 0}), pad(x[1], {0, 3}))));
+        checkAs(Reduction, inputs, OUTPUTS(sum(mul(x[0], x[1]), {0})));
+      }
+    }
+  }
+}
+
+TEST_F(CpuBackendTest, ShortRowsArePaddedAndJoined) {
+  for (const DataType dtype : {Float, BFloat16}) {
+    for (const int64_t width : {1, 3, 5, 8, 21, 60}) {
+      checkAs(PointWise, {randn({37, width}, dtype), randn({35, width}, dtype)},
+              OUTPUTS(cat({x[0], pad(x[1], {1, 0, 2, 0})}, 1)));
+    }
+  }
 }
 
 TEST_F(CpuBackendTest, BFloat16RoundsToEvenAndKeepsSubnormalNumbers) {

@@ -122,6 +122,53 @@ BRAZE_INLINE V select(LaneSet<kLanes> lanes, V if_true, V if_false) {
   }
 }
 
+// Every kStep-th element, picked from the vectors that cover them. Nothing is read beyond the first or last wanted
+// lane.
+template <int kStep, int kLanes>
+struct SpacedLoad {
+  // The last piece ends with the last lane's element.
+  static constexpr int startOf(int piece) {
+    constexpr int kLastStart = (kLanes - 1) * (kStep - 1);
+    return piece * kLanes < kLastStart ? piece * kLanes : kLastStart;
+  }
+  static constexpr int sourceOf(int lane, int piece) {
+    const int owner = lane * kStep / kLanes;
+    if (owner == piece) return kLanes + lane * kStep - startOf(piece);
+    return owner == 0 && piece == 1 ? lane * kStep : lane;
+  }
+
+  template <int kPiece, typename Load, int... kNumbers>
+  static BRAZE_INLINE auto upToPiece(Load load, Sequence<kNumbers...> lanes) {
+    if constexpr (kPiece == 0) {
+      return load(0);
+    } else {
+      return shuffled<sourceOf(kNumbers, kPiece)...>(upToPiece<kPiece - 1>(load, lanes), load(startOf(kPiece)));
+    }
+  }
+
+  template <typename T>
+  static BRAZE_INLINE Vec<T, kLanes> of(const T* memory, uint32 bits) {
+    if (LaneSet<kLanes>{bits}.isWhole())
+      return upToPiece<kStep - 1>([&](int start) { return loadWhole<kLanes>(memory + start); }, upTo<kLanes>());
+    if (bits == 0) return Vec<T, kLanes>{};
+    const int first = __builtin_ctz(bits) * kStep;
+    const int end = (31 - __builtin_clz(bits)) * kStep + 1;
+    const auto loadPart = [&](int start) {
+      return load<kLanes, false>(memory, start,
+                                 bothOf(lanesFrom<kLanes>(first - start), lanesBelow<kLanes>(end - start)));
+    };
+    return upToPiece<kStep - 1>(loadPart, upTo<kLanes>());
+  }
+};
+template <int kStep, int kLanes, typename T, typename Index, typename M>
+BRAZE_INLINE Vec<T, kLanes> loadSpaced(const T* memory, Index offset, M mask) {
+  if constexpr (__is_same(M, bool)) {
+    return SpacedLoad<kStep, kLanes>::of(memory + offset, mask ? LaneSet<kLanes>::kAll : 0);
+  } else {
+    return SpacedLoad<kStep, kLanes>::of(memory + offset, bitsOf(mask));
+  }
+}
+
 // Transposes squares of kLanes vectors where they are. A spare vector follows each.
 template <int kLanes, typename T>
 __attribute__((noinline)) void transposeSquares(T* squares, int64 elements) {

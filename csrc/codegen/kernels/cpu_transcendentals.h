@@ -120,6 +120,44 @@ BRAZE_INLINE V erf(V a) {
   return copysign(Exponential<V, false>(fma(slope, x, -x)).minusOne(), a);
 }
 
+#ifdef BRAZE_AVX512
+// Here a register holds a table, which halves the work and the chain of dependent instructions.
+BRAZE_INLINE Vec<float, 16> erf(Vec<float, 16> a) {
+  using V = Vec<float, 16>;
+  constexpr float kSpacing = 17.0F / 64;
+  // From the constant term up, fits on the Chebyshev nodes of the interval around each multiple of the spacing.
+  static constexpr V kTerms[] = {
+      {0, 0.29282323F, 0.54752845F, 0.740237F, 0.8670583F, 0.93965334F, 0.9757977F, 0.9914503F, 0.997346F, 0.9992774F,
+       0.9998277F, 0.99996406F, 0.99999344F, 0.999999F, 0.9999999F, 1.0F},
+      {1.1283791F, 1.0515083F, 0.8509139F, 0.5979623F, 0.3649029F, 0.1933731F, 0.08898772F, 0.035561446F, 0.012340819F,
+       0.0037189808F, 0.0009732385F, 0.00022117198F, 4.3647215e-05F, 7.479952e-06F, 1.1131589e-06F, 1.4385728e-07F},
+      {0, -0.27929956F, -0.45203954F, -0.47649762F, -0.38771117F, -0.25682753F, -0.14182694F, -0.06612289F,
+       -0.026223931F, -0.008890149F, -0.0025847966F, -0.0006460647F, -0.00013906384F, -2.5811518e-05F, -4.135401e-06F,
+       -5.7236923e-07F},
+      {-0.3761217F, -0.30103812F, -0.123539746F, 0.053815365F, 0.15298973F, 0.16293815F, 0.121027246F, 0.07011138F,
+       0.033037916F, 0.012929824F, 0.004253296F, 0.0011849602F, 0.00028103316F, 5.6947512e-05F, 9.886193e-06F,
+       1.4733802e-06F},
+      {0, 0.13197246F, 0.1822168F, 0.13684188F, 0.04823851F, -0.022004558F, -0.048751432F, -0.04301582F, -0.026408268F,
+       -0.012573312F, -0.004842928F, -0.0015418057F, -0.00041085845F, -9.23921e-05F, -1.7631868e-05F, -2.8671398e-06F},
+      {0.112129904F, 0.07571314F, -0.0016918667F, -0.05935563F, -0.06589422F, -0.03686859F, -0.0051471866F,
+       0.010894901F, 0.01243758F, 0.008071981F, 0.00383164F, 0.0014309341F, 0.00043437185F, 0.0001091186F,
+       2.2938262e-05F, 4.0652612e-06F}};
+  // Adding this leaves the interval's number in the last bits.
+  constexpr float kRounder = 0x1.8p23F;
+  const V x = atMost(fabs(a), 15 * kSpacing);
+  const V interval = polynomial(x, kRounder, 1 / kSpacing);
+  const V rest = fma(interval - kRounder, -kSpacing - V{}, x);
+  V sum{};
+  BRAZE_UNROLL
+  for (int power = 5; power >= 0; --power) {
+    V term;
+    asm("vpermps %2, %1, %0" : "=v"(term) : "v"(interval), "vm"(kTerms[power]));
+    sum = power == 5 ? term : fma(sum, rest, term);
+  }
+  return copysign(sum, a);
+}
+#endif
+
 template <Vector V>
 BRAZE_INLINE V logistic(V a) {
   return 1 / (1 + exp(-a));
