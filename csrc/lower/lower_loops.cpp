@@ -234,7 +234,8 @@ class LoopLowering {
     // A GPU folds a vector at once, which saves registers. A CPU leaves that to the end.
     const bool folds_early = lanes_reduce && builder_.onGpu();
     const std::vector<Point> rows = nest_->rowPoints();
-    const bool long_chain = !builder_.onGpu() && nest_->extentOf(Part::Steps, ParallelType::Serial) > 256;
+    const int64_t terms = nest_->extentOf(Part::Steps, ParallelType::Unroll);
+    const bool long_chain = !builder_.onGpu() && nest_->extentOf(Part::Steps, ParallelType::Serial) * terms > 256;
     const auto reductionOf = [&](size_t i) -> ReductionEmitter& { return reductions_[stages[i % stages.size()]]; };
     std::vector<Value> states;
     std::vector<ReductionEmitter::Carry> carries;
@@ -262,7 +263,7 @@ class LoopLowering {
         builder_.assign(state, reduction.merged(state, element).text);
       }
     }
-    for (size_t i = 0; i < carries.size(); ++i) reductionOf(i).carry(carries[i], states[i]);
+    for (size_t i = 0; i < carries.size(); ++i) reductionOf(i).carry(carries[i], states[i], terms);
     accumulateCrossing(crossing, points);
     emitStores(filter(kernel_.stores, [&](int store) { return runsAlongRow(store) && passOf(store) == pass; }), points,
                spanned_, {});

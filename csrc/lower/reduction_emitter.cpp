@@ -92,9 +92,9 @@ ReductionEmitter::Carry ReductionEmitter::startCarry(int lanes) {
   return {builder_.declare("steps", {DataType::Int32}, "0"), builder_.declare("earlier", start.type, start.text)};
 }
 
-void ReductionEmitter::carry(const Carry& carry, const Value& running) {
-  builder_.run(
-      format("carry<{}>({}, {}, {}, {})", reducer_, carry.steps, carry.earlier, running, identity(running.type.lanes)));
+void ReductionEmitter::carry(const Carry& carry, const Value& running, int64_t terms_per_step) {
+  builder_.run(format("carry<{}, {}>({}, {}, {}, {})", reducer_, terms_per_step, carry.steps, carry.earlier, running,
+                      identity(running.type.lanes)));
 }
 
 Value ReductionEmitter::resultOf(const Value& state) {

@@ -35,7 +35,7 @@ class ReductionEmitter {
     Value earlier;
   };
   Carry startCarry(int lanes);
-  void carry(const Carry& carry, const Value& running);
+  void carry(const Carry& carry, const Value& running, int64_t terms_per_step);
   Value resultOf(const Value& state);
 
   // Combining over a team takes publish(), then a barrier if the team spans warps, then collect().

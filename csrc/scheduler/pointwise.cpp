@@ -17,14 +17,15 @@ struct PointwiseParams {
 // Whether all values are 16 bits wide, and move in whole vectors without any arithmetic.
 bool onlyMovesHalves(const Problem& problem, const Accesses& accesses) {
   const IterationSpace& space = problem.space();
-  const auto isMoved = [](const Use& use) {
+  const VariableSet run = variableSetOf(accesses.innerRun(accesses.ordered(space.variables)));
+  const auto isMoved = [&](const Use& use) {
     const Expr* expr = use.tensor->definition();
-    return (expr != nullptr && expr->is<ConstantOp>()) ||
-           (use.variables != 0 && is16BitFloat(use.tensor->dtype()) &&
-            (use.kind == Use::Kind::Load || expr->isView() || expr->is<SetOp, PadOp, CatOp>()));
+    if ((use.variables & run) == 0)
+      return isInteger(use.tensor->dtype()) || (expr != nullptr && expr->is<ConstantOp>());
+    return is16BitFloat(use.tensor->dtype()) &&
+           (use.kind == Use::Kind::Load || expr->isView() || expr->is<SetOp, PadOp, CatOp, GatherOp>());
   };
-  return allOf(space.uses, isMoved) && accesses.countScattered() == 0 &&
-         space.extentOf(accesses.innerRun(accesses.ordered(space.variables))) > accesses.lanes();
+  return allOf(space.uses, isMoved) && accesses.countScattered() == 0 && space.extentOf(run) > accesses.lanes();
 }
 
 int64_t lanesOnGpu(const IterationSpace& space, const Accesses& accesses) {

@@ -9,6 +9,11 @@ namespace {
 
 using Axis = LoopDomain::Axis;
 
+bool reducesToOneValue(const IterationSpace& space) {
+  return space.stages.size() == 1 && space.stages[0].expr->is<ReductionOp>() &&
+         stateOf(*space.stages[0].expr).size() == 1;
+}
+
 RowParams chooseOnCpu(const RowProblem& problem, bool may_split) {
   // A kernel adds up a row in two levels. Past this a third, in parts, is needed for accuracy.
   constexpr int64_t kLongestChain = 4096;
@@ -18,6 +23,9 @@ RowParams chooseOnCpu(const RowProblem& problem, bool may_split) {
   if (!problem.inner)
     params.row_unroll = std::min(powerOfTwoBelow(problem.vectors),
                                  unrollFor(problem.space, 1, problem.device.vector_bytes == 64 ? 8 : 4));
+  // Along a row, a light step would take less time than its loop.
+  if (problem.inner && steps >= 32 && reducesToOneValue(problem.space) && workPerPoint(problem.space) <= 8)
+    params.unroll = 2;
   const int64_t row_tasks = problem.inner ? problem.rows : ceilDiv(problem.vectors, params.row_unroll);
   const int64_t worthwhile = steps * params.lanes * params.row_unroll / pointsPerTask(problem.accesses);
   if (may_split)
@@ -73,11 +81,6 @@ RowParams chooseOnGpu(const RowProblem& problem, bool may_split) {
       params.resident_blocks = wanted / problem.device.processors / kBlockThreads;
   }
   return params;
-}
-
-bool reducesToOneValue(const IterationSpace& space) {
-  return space.stages.size() == 1 && space.stages[0].expr->is<ReductionOp>() &&
-         stateOf(*space.stages[0].expr).size() == 1;
 }
 
 // Whether a CPU's register is better filled lane by lane: from many short rows, which saves folding each, or from one

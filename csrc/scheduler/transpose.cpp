@@ -26,7 +26,9 @@ struct TileAxes {
 // over the whole input, which is cheap only while that stays in a GPU's cache.
 int64_t shortestRowsOf(const Problem& problem) {
   constexpr int64_t kCachedPoints = int64_t{4} << 20;
-  return problem.device.isCuda() && problem.space().extentOf(problem.space().variables) > kCachedPoints ? 3 : kTile / 4;
+  // A CPU picks the values of a shorter one out of whole vectors.
+  if (!problem.device.isCuda()) return std::max<int64_t>(problem.device.vector_bytes / 8, 4) + 1;
+  return problem.space().extentOf(problem.space().variables) > kCachedPoints ? 3 : kTile / 4;
 }
 
 TileAxes tileAxesOf(const IterationSpace& space, const Accesses& accesses, const std::vector<Access>& transposed) {

@@ -31,9 +31,9 @@ BRAZE_INLINE S merge(S running, S element) {
 }
 
 // Moves a running state into `earlier` now and then, since a long chain of additions loses accuracy.
-template <typename Reducer, typename S>
+template <typename Reducer, int kTermsPerStep, typename S>
 BRAZE_INLINE void carry(int& steps, S& earlier, S& running, const S& identity) {
-  if (kIsExtreme<Reducer> || ++steps % 64 != 0) return;
+  if (kIsExtreme<Reducer> || ++steps % ((63 + kTermsPerStep) / kTermsPerStep) != 0) return;
   earlier = merge<Reducer>(earlier, running);
   running = identity;
 }
