@@ -100,6 +100,12 @@ class Disturbance {
   Roundoffs approximations_;
 };
 
+// Values that are close but not equal may all round the same way too, which only real rounding shows.
+void roundToOwnType(const Expr& expr, const std::vector<Tensor>& /*operands*/, Tensor& result) {
+  const DataType dtype = expr.output()->dtype();
+  if (isFloating(dtype)) result = evaluation::dense(evaluation::dense(result, dtype), DataType::Double);
+}
+
 Tensor onHost(const Argument& argument, DataType dtype) {
   if (const auto* tensor = std::get_if<Tensor>(&argument)) return tensor->to(Device::cpu());
   Tensor tensor = Tensor::empty({}, dtype);
@@ -121,9 +127,9 @@ class Reference {
 
   const std::vector<TensorView*>& outputs() const { return outputs_; }
 
-  std::vector<Tensor> evaluate(std::optional<Disturbance> disturbance = {}) const {
+  std::vector<Tensor> evaluate(decltype(Evaluator::inspect) disturbance = {}) const {
     Evaluator evaluator(Evaluator::Precision::Float64);
-    if (disturbance) evaluator.inspect = *disturbance;
+    evaluator.inspect = std::move(disturbance);
     for (size_t i = 0; i < inputs_.size(); ++i) evaluator.bind(concrete_->inputs()[i], inputs_[i]);
     evaluator.run(exprsBetween({}, outputs_), outputs_);
     return mapped(outputs_, [&](const TensorView* output) { return evaluator.valueOf(output); });
@@ -216,13 +222,14 @@ void testValidate(const Fusion* fusion, const std::vector<Tensor>& outputs, cons
     comparisons.emplace_back(i, outputs[i], expected[i]);
   }
   // A right result takes one or two runs. Only a wrong one takes them all.
-  constexpr uint64_t kMostRuns = 16;
+  constexpr uint64_t kMostRuns = 17;
   uint64_t runs = 0;
   for (const Comparison& comparison : comparisons) {
     while (!comparison.agrees()) {
       if (runs == kMostRuns) comparison.reject();
       const std::vector<Tensor> disturbed =
-          reference.evaluate(Disturbance(runs++, approximationsFor(reference.outputs())));
+          ++runs == kMostRuns ? reference.evaluate(roundToOwnType)
+                              : reference.evaluate(Disturbance(runs - 1, approximationsFor(reference.outputs())));
       for (size_t i = 0; i < outputs.size(); ++i) {
         if (!comparisons[i].agrees()) comparisons[i].widen(disturbed[i]);
       }

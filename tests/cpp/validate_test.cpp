@@ -65,6 +65,16 @@ TEST_F(ValidateTest, AcceptsWhatCancellationMagnifies) {
   EXPECT_TRUE(acceptsError({randn({50})}, OUTPUTS(sub(add(x[0], 1e4), 1e4)), 4e-4));
 }
 
+TEST_F(ValidateTest, AcceptsRoundingsThatAllGoOneWay) {
+  // Adding 1 rounds each of these away.
+  Values terms(100'000);
+  for (size_t i = 0; i < terms.size(); ++i) terms[i] = 4e-8 + 1e-13 * static_cast<double>(i);
+  const Tensors inputs{tensorOf({std::ssize(terms)}, terms)};
+  const auto definition = OUTPUTS(prod(add(x[0], 1), {0}));
+  EXPECT_TRUE(accepts(inputs, definition, [](Values& values) { values[0] = 1; }));
+  EXPECT_FALSE(accepts(inputs, definition, [](Values& values) { values[0] = 0.95; }));
+}
+
 TEST_F(ValidateTest, AProductInHalvesMayOverflowOnItsWay) {
   const Tensors inputs{Tensor::fromValues({1, 2}, {200, 200}, Half)};
   FusionDefinition fusion = defineFusion(inputs, OUTPUTS(sqrt(castOp(Float, linear(x[0], x[0], nullptr)))));

@@ -4,6 +4,7 @@ import gc
 import resource
 import signal
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -190,9 +191,16 @@ def test_memory_is_flat_over_many_shapes(make, device, pytestconfig):
         for row in rows:
             run(x[:row])
 
-    # The largest and the smallest first, so that kernels and the allocator's heap are there.
+    # The largest and the smallest first, so that most kernels and the allocator's heap are there.
     calls([*range(len(x), 100, -50), *range(100, 1100)])
-    growth = growth_over(lambda: calls(range(1100, len(x))), device)
-    print(f"{growth} bytes over {count} shapes")
-    assert growth < 2**21
+    growths = []
+    for first in range(1100, len(x), 100):
+        kernels = braze.count_kernels()
+        growth = growth_over(partial(calls, range(first, first + 100)), device)
+        # A new kernel takes memory, but few shapes need one.
+        if braze.count_kernels() == kernels:
+            growths.append(growth)
+    print(f"{sum(growths)} bytes over {100 * len(growths)} shapes")
+    assert 100 * len(growths) > count * 2 / 3
+    assert sum(growths) < 2**21
     assert_close(run(x), scaled_softmax(x))
