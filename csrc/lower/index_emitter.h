@@ -42,7 +42,7 @@ class IndexEmitter {
   // A Bool for all the conditions, or nothing if they always hold.
   std::optional<Value> maskOf(const std::vector<Index>& conditions);
 
-  // Lanes whose conditions fail are not touched in memory, and load anything. 16-bit floats and Bool move as bits.
+  // Lanes whose conditions fail cannot fault, and load anything. 16-bit floats and Bool move as bits.
   Value load(const Memory& memory, const Index& offset, const std::vector<Index>& conditions);
   // Whether the lanes at an offset are aligned chunks of 16 bytes, which is what copyAsync() takes.
   bool isWholeChunks(const Memory& memory, const Index& offset) const;

@@ -67,7 +67,8 @@ TensorView* rand(const Extents& shape, const RandomSource& source) {
 
 TensorView* randLike(TensorView* tensor, const RandomSource& source) {
   const FusionGuard guard(checkedTensor("rand_like", tensor)->fusion());
-  const Axes order = declaredOrderOf(tensor);
+  // A seed of the caller's own is there to give the same values again, perhaps beside a tensor in another order.
+  const Axes order = source.seed != nullptr ? allAxes(tensor->rank()) : declaredOrderOf(tensor);
   TensorView* values = rand(pick(shapeOf(tensor), order), source);
   return std::ranges::is_sorted(order) ? values : permute(values, inversePermutation(order));
 }

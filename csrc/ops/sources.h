@@ -22,7 +22,8 @@ struct RandomSource {
 
 // Floats in [0, 1), multiples of 2^-24.
 TensorView* rand(const Extents& shape, const RandomSource& source = {});
-// The same with a tensor's shape. Positions count in its declared order in memory, where neighbours share their work.
+// The same with a tensor's shape. Without a seed in `source`, positions count in its declared order in memory, where
+// neighbours share their work.
 TensorView* randLike(TensorView* tensor, const RandomSource& source = {});
 // In [low, high).
 TensorView* uniform(const Extents& shape, const Operand& low, const Operand& high, DataType dtype,

@@ -40,7 +40,7 @@ class Description {
     }
     for (const TensorView* output : segment.outputs) {
       outputs_.push_back(inMemory(output));
-      whole_ += format("output {} {}\n", nameOf(output), outputs_.back());
+      whole_ += format("output {} {}\n", nameOf(output, output->storage.device), outputs_.back());
     }
   }
 
@@ -72,19 +72,22 @@ class Description {
   }
 
   // Tensors are numbered as they are met. One that is read before it is defined is an input.
-  std::string nameOf(const TensorView* tensor) {
+  std::string nameOf(const TensorView* tensor, Device reader) {
     if (tensor->isScalar()) return "scalar";
     const auto [entry, is_new] = numbers_.try_emplace(tensor, numbers_.size());
     if (is_new) {
       inputs_.push_back(inMemory(tensor));
-      whole_ += format("input {} {} {}\n", inputs_.back(), tensor->storage.device.isCuda(),
+      // Where a lone value such as a seed lies changes no decision, and may differ from call to call.
+      const Device device = tensor->rank() == 0 ? reader : tensor->storage.device;
+      whole_ += format("input {} {} {}\n", inputs_.back(), device.isCuda(),
                        sizes_.dynamic ? 0 : tensor->storage.misalignment);
     }
     return std::to_string(entry->second);
   }
 
   void add(const Expr& expr) {
-    const std::string operands = join(expr.inputs(), " ", [&](const TensorView* input) { return nameOf(input); });
+    const std::string operands =
+        join(expr.inputs(), " ", [&](const TensorView* input) { return nameOf(input, expr.output()->storage.device); });
     numbers_.emplace(expr.output(), numbers_.size());
     whole_ += format("{}({}; {}) {}", braze::nameOf(expr.op()), operands, attributesOf(expr), typeOf(expr.output()));
     if (!sizes_.dynamic)

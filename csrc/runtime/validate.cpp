@@ -65,7 +65,9 @@ class Disturbance {
     // Library functions are within a few units in the last place.
     if (elementwise != nullptr && infoOf(elementwise->kind).has(kCostly))
       relative = std::max(3 * relative, approximations_.at(expr.output()));
-    double absolute = 0;
+    // PyTorch's silu gives 0 once exp(-x) overflows, where the result is still some times the least normal number.
+    const bool gives_up_early = elementwise != nullptr && elementwise->kind == ElementwiseKind::silu;
+    double absolute = gives_up_early ? 8 * tiniestOf(computeType(dtype)) : 0;
     if (sums) {
       // Each of n additions rounds a partial sum of about sqrt(n) terms, in a tree or in chains of some length.
       const auto* scan = expr.as<CumSumOp>();
@@ -88,9 +90,6 @@ class Disturbance {
     for (double& value : values) {
       if (std::isfinite(value) && value != 0)
         value += signOf(value) * (std::abs(value) * relative + absolute + tiniestOf(dtype));
-      // Wherever it is stored, a half may overflow.
-      if (dtype == DataType::Half && (salt & 2) != 0 && std::isinf(Scalar(value).castTo(dtype).as<double>()))
-        value *= INFINITY;
     }
     result = Tensor::fromValues(result.sizes, values, DataType::Double);
   }
@@ -160,9 +159,8 @@ class Comparison {
 
   bool agrees() const { return doubtful_.empty(); }
 
-  void widen(const Tensor& disturbed) {
+  void widen(const std::vector<double>& values) {
     constexpr double kMargin = 4;
-    const std::vector<double> values = disturbed.values();
     // A few runs can miss an element's own spread by chance, so it also gets the mean of the elements of its size.
     std::unordered_map<int, std::pair<double, double>> totals;
     for (size_t i = 0; i < exact_.size(); ++i) {
@@ -180,6 +178,14 @@ class Comparison {
       return std::isinf(toleranceOf(i)) || std::abs(ours_[i] - exact_[i]) < toleranceOf(i);
     });
     if (!agrees()) tolerance_ = toleranceOf(doubtful_[0]);
+  }
+
+  // What overflowed in a run with real roundings may do so in ours, but excuses no other value.
+  void widenByRounded(const Tensor& rounded) {
+    std::vector<double> values = rounded.values();
+    std::erase_if(doubtful_, [&](size_t i) { return !std::isfinite(values[i]) && same(ours_[i], values[i]); });
+    for (size_t i = 0; i < values.size(); ++i) values[i] = std::isfinite(values[i]) ? values[i] : exact_[i];
+    widen(values);
   }
 
   [[noreturn]] void reject() const {
@@ -221,19 +227,20 @@ void testValidate(const Fusion* fusion, const std::vector<Tensor>& outputs, cons
                 "testValidate: output {} is {}; expected {}{}", i, outputs[i], declared->dtype(), declared->shape());
     comparisons.emplace_back(i, outputs[i], expected[i]);
   }
+  const auto allAgree = [&] { return allOf(comparisons, [](const Comparison& one) { return one.agrees(); }); };
   // A right result takes one or two runs. Only a wrong one takes them all.
-  constexpr uint64_t kMostRuns = 17;
-  uint64_t runs = 0;
-  for (const Comparison& comparison : comparisons) {
-    while (!comparison.agrees()) {
-      if (runs == kMostRuns) comparison.reject();
-      const std::vector<Tensor> disturbed =
-          ++runs == kMostRuns ? reference.evaluate(roundToOwnType)
-                              : reference.evaluate(Disturbance(runs - 1, approximationsFor(reference.outputs())));
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        if (!comparisons[i].agrees()) comparisons[i].widen(disturbed[i]);
-      }
+  constexpr uint64_t kMostRuns = 16;
+  for (uint64_t run = 0; run < kMostRuns && !allAgree(); ++run) {
+    const std::vector<Tensor> disturbed = reference.evaluate(Disturbance(run, approximationsFor(reference.outputs())));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!comparisons[i].agrees()) comparisons[i].widen(disturbed[i].values());
     }
+  }
+  if (allAgree()) return;
+  const std::vector<Tensor> rounded = reference.evaluate(roundToOwnType);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    comparisons[i].widenByRounded(rounded[i]);
+    if (!comparisons[i].agrees()) comparisons[i].reject();
   }
 }
 

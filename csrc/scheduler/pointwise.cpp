@@ -1,4 +1,5 @@
-// Schedules segments without reductions: one flat loop over vectors, in the order of the largest output's memory.
+// Schedules segments without reductions: one flat loop over vectors, or on a CPU one along each row, in the order of
+// the largest output's memory.
 #include <numeric>
 
 #include "braze/base/containers.h"
@@ -7,6 +8,9 @@
 
 namespace braze {
 namespace {
+
+// Of loading one lane by itself, on a CPU.
+constexpr double kWorkOfALane = 5;
 
 struct PointwiseParams {
   int64_t lanes = 1;
@@ -87,17 +91,17 @@ void apply(LoopKernel& kernel, const PointwiseParams& params, const Problem& pro
 
 // Whether a CPU would spend longer putting lanes together than vectors save it.
 bool suitsScalars(const Accesses& accesses) {
-  constexpr double kWorkOfALane = 5;
   return workPerPoint(accesses.space()) <= kWorkOfALane * static_cast<double>(accesses.countScattered());
 }
 
 // Whether one masked vector for each row beats vectors across the rows, whose loads go lane by lane.
 bool suitsOneVector(const Problem& problem, int64_t length) {
-  constexpr int64_t kWorkOfALane = 3;
   const IterationSpace& space = problem.space();
   const int64_t loads = std::ranges::count(space.uses, Use::Kind::Load, &Use::kind);
   const bool has_masked_moves = problem.device.vector_bytes == 64;
-  return has_masked_moves && length > 2 && workPerPoint(space) <= static_cast<double>(kWorkOfALane * length * loads);
+  // The idle lanes waste up to twice the row's work.
+  return has_masked_moves && length > 2 &&
+         2 * workPerPoint(space) <= kWorkOfALane * static_cast<double>(length * loads);
 }
 
 // Gives a CPU's inner variables a loop of their own, if they make rows that are worth one. What depends on the others

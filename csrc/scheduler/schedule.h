@@ -9,8 +9,9 @@
 
 namespace braze {
 
-// Whether a CPU loads lanes that lie `step` elements apart as whole vectors, and picks them out.
-constexpr bool isSpaced(int64_t step, int64_t lanes) { return 1 < step && step <= std::min<int64_t>(lanes / 2, 8); }
+// A CPU loads lanes that lie a few elements apart as whole vectors, and picks them out.
+constexpr int64_t longestSpacedStep(int64_t lanes) { return std::min<int64_t>(lanes / 2, 8); }
+constexpr bool isSpaced(int64_t step, int64_t lanes) { return 1 < step && step <= longestSpacedStep(lanes); }
 
 // One reduction's running values, as tensors. A split reduction writes one for each part, for a second kernel to
 // combine.

@@ -24,10 +24,10 @@ struct TileAxes {
 
 // The least inner axis of an input that is worth a tile. Without one, each of its values would be a sweep of its own
 // over the whole input, which is cheap only while that stays in a GPU's cache.
-int64_t shortestRowsOf(const Problem& problem) {
+int64_t shortestRowsOf(const Problem& problem, const Accesses& accesses) {
   constexpr int64_t kCachedPoints = int64_t{4} << 20;
   // A CPU picks the values of a shorter one out of whole vectors.
-  if (!problem.device.isCuda()) return std::max<int64_t>(problem.device.vector_bytes / 8, 4) + 1;
+  if (!problem.device.isCuda()) return std::max<int64_t>(longestSpacedStep(accesses.lanes()), 4) + 1;
   return problem.space().extentOf(problem.space().variables) > kCachedPoints ? 3 : kTile / 4;
 }
 
@@ -127,20 +127,20 @@ Verdict acceptsTranspose(const Problem& problem) {
   if (Verdict refusal = acceptsGenerated(problem)) return refusal;
   const IterationSpace& space = problem.space();
   const Accesses accesses(problem);
-  const std::vector<Access> transposed = accesses.transposed(shortestRowsOf(problem));
+  const std::vector<Access> transposed = accesses.transposed(shortestRowsOf(problem, accesses));
   if (transposed.empty()) return refuse("its tensors agree on the inner axis");
   if (anyOf(transposed, [](const Access& access) { return access.is_store; }))
     return refuse("its outputs disagree on the inner axis");
   if (!space.indirections.empty()) return refuse("it gathers");
   const TileAxes axes = tileAxesOf(space, accesses, transposed);
-  if (space.extentOf(axes.rows) < shortestRowsOf(problem) || space.extentOf(axes.columns) < kTile / 4)
+  if (space.extentOf(axes.rows) < shortestRowsOf(problem, accesses) || space.extentOf(axes.columns) < kTile / 4)
     return refuse("an inner axis is too short for a tile");
   return accept();
 }
 
 Schedule scheduleTranspose(const Problem& problem) {
   const Accesses accesses(problem);
-  const TileAxes axes = tileAxesOf(problem.space(), accesses, accesses.transposed(shortestRowsOf(problem)));
+  const TileAxes axes = tileAxesOf(problem.space(), accesses, accesses.transposed(shortestRowsOf(problem, accesses)));
   LoopKernel kernel = kernelFor(problem.space());
   LoopDomain& domain = kernel.domain;
   const bool on_gpu = problem.device.isCuda();

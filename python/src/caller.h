@@ -46,7 +46,8 @@ class TorchCaller final : public Caller {
   static bool isTensor(nb::handle object);
 
   // A 0-D tensor from the device's generator. A GPU's seed is drawn on the host, which saves a launch, unless it is to
-  // be `on_device`, or a CUDA graph may have to draw it anew. The value is the same either way.
+  // be `on_device`, other threads may draw too, or a CUDA graph may have to draw it anew. The value is the same either
+  // way.
   nb::object newSeed(const RunOptions& options, bool on_device);
 
   Tensor importTensor(nb::handle object, bool written) override;

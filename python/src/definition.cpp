@@ -11,7 +11,7 @@ namespace braze::python {
 namespace {
 
 using namespace nb::literals;
-using Names = std::vector<std::string_view>;
+using Names = std::vector<std::string>;
 
 // Never freed: PyTorch's caches hold definitions until after the interpreter ends.
 std::unordered_map<const Fusion*, Definition*>& definitions() {
@@ -21,8 +21,8 @@ std::unordered_map<const Fusion*, Definition*>& definitions() {
 
 RunOptions optionsFrom(nb::handle device, const Names& enable, const Names& disable) {
   RunOptions options{.device = deviceFrom(device)};
-  for (const std::string_view name : enable) options.enable.add(OptionSet<EnableOption>::parse(name));
-  for (const std::string_view name : disable) options.disable.add(OptionSet<DisableOption>::parse(name));
+  for (const std::string& name : enable) options.enable.add(OptionSet<EnableOption>::parse(name));
+  for (const std::string& name : disable) options.disable.add(OptionSet<DisableOption>::parse(name));
   return options;
 }
 

@@ -115,7 +115,13 @@ nb::object newOutput(const Shape& sizes, const Strides& strides, DataType dtype,
   return emptyStrided(sizes, strides, dtype, device);
 }
 
-// Takes one block of Philox from a GPU's generator, and makes of it what random_() would.
+bool isOnlyThread() {
+  PyThreadState* own = PyThreadState_Get();
+  return PyInterpreterState_ThreadHead(PyInterpreterState_Get()) == own && PyThreadState_Next(own) == nullptr;
+}
+
+// Takes one block of Philox from a GPU's generator, and makes of it what random_() would. That takes two steps, so no
+// other thread may draw meanwhile.
 int64_t drawOnHost(Device gpu) {
   constexpr uint64_t kWords = 4;
   torch().start_cuda();
@@ -177,9 +183,7 @@ Device TorchCaller::usualDevice() {
 
 nb::object TorchCaller::newSeed(const RunOptions& options, bool on_device) {
   const Device device = options.device.value();
-  // What was tuned for one kind of seed could not be tuned again for the other during a capture.
-  const Options in_force = options.inForce();
-  if (on_device || !device.isCuda() || in_force.has(EnableOption::CudaGraphs) || in_force.has(EnableOption::Autotune) ||
+  if (on_device || !device.isCuda() || !isOnlyThread() || options.inForce().has(EnableOption::CudaGraphs) ||
       isCapturing(device, stream(device)))
     return emptyStrided({}, {}, DataType::Int, device).attr("random_")();
   nb::object seed = emptyStrided({}, {}, DataType::Int, Device::cpu());

@@ -67,6 +67,16 @@ TEST_P(RandomNumbersTest, AMaskIsDrawnInItsTensorsDeclaredOrder) {
   EXPECT_EQ(turned.outputs[0].values(), upright.outputs[0].values());
 }
 
+TEST_P(RandomNumbersTest, AGivenSeedRepeatsItsMaskInAnyOrder) {
+  const Tensor ones = tensorOf({24, 40}, Values(960, 1));
+  const auto maskOf = [&](const Tensor& input) {
+    return checkAs(PointWise, {input, tensorOf({}, {7}, Int)}, OUTPUTS(dropout(x[0], 0.5, {x[1], 3})))
+        .outputs[0]
+        .values();
+  };
+  EXPECT_EQ(maskOf(ones.view({24, 40}, {1, 24}, 0)), maskOf(ones));
+}
+
 TEST_P(RandomNumbersTest, CallsDifferAndFollowTheManualSeed) {
   options().seed.reset();
   FusionDefinition fusion = defineFusion({}, OUTPUTS(rand({50}), rand({50})));

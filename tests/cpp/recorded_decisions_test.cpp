@@ -105,6 +105,25 @@ TEST_F(RecordedDecisionsTest, AFileIsWrittenAtExitAndServesFrozen) {
   EXPECT_TRUE(trials().empty());
 }
 
+TEST_F(RecordedDecisionsTest, ADecisionHoldsWhereverTheSeedIs) {
+  timeBy([](const Trial& trial) { return pads(trial.report) ? 0.1 : 0.2; });
+  const auto compileWith = [&](const Tensor& seed) {
+    FusionDefinition fusion;
+    TensorView* a = fusion.defineTensor({2048, 1737}, Half);
+    TensorView* product = matmul(a, fusion.defineTensor({1737, 2048}, Half));
+    fusion.addOutput(castOp(Half, dropout(product, 0.5)));
+    RunOptions options = withOptions("autotune,fuse_matmul");
+    options.seed = seed;
+    const Arguments inputs{describedOnGpu({2048, 1737}, Half), describedOnGpu({1737, 2048}, Half)};
+    EXPECT_EQ(fusion.explain(inputs, options, DeviceInfo::h100()).schedulers(), Schedulers{Matmul});
+  };
+  compileWith(describedOnGpu({}, Int));
+  const size_t timed = trials().size();
+  EXPECT_GT(timed, 0);
+  compileWith(Tensor::fromValues({}, {7}, Int));
+  EXPECT_EQ(trials().size(), timed);
+}
+
 // A change that fails this makes people's files miss. Raise the decision's version only if its meaning has changed.
 TEST_F(RecordedDecisionsTest, AFileOfTheFirstVersionStillServes) {
   const std::string key =

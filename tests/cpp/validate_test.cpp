@@ -83,6 +83,13 @@ TEST_F(ValidateTest, AProductInHalvesMayOverflowOnItsWay) {
   };
   EXPECT_NO_THROW(validateAs(std::sqrt(80'000)));
   EXPECT_NO_THROW(validateAs(INFINITY));
+  for (const double wrong : {0.0, 300.0, std::nan("")}) EXPECT_THROW(validateAs(wrong), Error) << wrong;
+}
+
+TEST_F(ValidateTest, SiluMayVanishWhereItsExponentialOverflows) {
+  const auto vanish = [](Values& values) { values[0] = 0; };
+  EXPECT_TRUE(accepts({tensorOf({1}, {-88.8})}, OUTPUTS(silu(x[0])), vanish));
+  EXPECT_FALSE(accepts({tensorOf({1}, {-85})}, OUTPUTS(silu(x[0])), vanish));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from braze import FusionDefinition
 from comparison import assert_close, check
+from processes import run_python
 
 
 def block(x, w):
@@ -109,3 +110,22 @@ def test_tf32_follows_pytorchs_setting(precision, exact, gpu):
         assert torch.equal(torch.compile(lambda a, b: a @ b, backend="braze")(a, identity), a) == exact
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+# The seed is drawn on the host only while a process has one thread.
+DRAWING_BESIDE_A_THREAD = """
+import concurrent.futures, torch
+x = torch.ones(1000, device="cuda")
+compiled = torch.compile(lambda x: torch.nn.functional.dropout(x, 0.5), backend="braze")
+compiled(x)
+def draw():
+    torch.manual_seed(3)
+    return torch.stack([compiled(x), compiled(x), torch.rand_like(x)])
+alone = draw()
+with concurrent.futures.ThreadPoolExecutor(1) as pool:
+    print(torch.equal(pool.submit(draw).result(), alone))
+"""
+
+
+def test_another_thread_does_not_change_what_is_drawn(gpu):
+    assert run_python(DRAWING_BESIDE_A_THREAD).stdout.split() == ["True"]

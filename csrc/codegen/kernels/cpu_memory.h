@@ -1,4 +1,5 @@
-// Loads and stores of vectors. A mask is a bool, a LaneSet or a Mask; lanes outside it are never touched.
+// Loads and stores of vectors. A mask is a bool, a LaneSet or a Mask; lanes outside it are never written, and
+// are read only between wanted ones.
 #pragma once
 
 #include "braze/codegen/kernels/cpu_vector.h"

@@ -111,6 +111,7 @@ BRAZE_INLINE V tanh(V a) {
   return copysign(excess / (excess + 2), a);
 }
 
+#ifndef BRAZE_AVX512
 template <FloatVector V>
 BRAZE_INLINE V erf(V a) {
   const V x = atMost(fabs(a), 4);
@@ -119,8 +120,7 @@ BRAZE_INLINE V erf(V a) {
                              0.00037881586F, -4.0379728e-05F);
   return copysign(Exponential<V, false>(fma(slope, x, -x)).minusOne(), a);
 }
-
-#ifdef BRAZE_AVX512
+#else
 // Here a register holds a table, which halves the work and the chain of dependent instructions.
 BRAZE_INLINE Vec<float, 16> erf(Vec<float, 16> a) {
   using V = Vec<float, 16>;
@@ -155,6 +155,10 @@ BRAZE_INLINE Vec<float, 16> erf(Vec<float, 16> a) {
     sum = power == 5 ? term : fma(sum, rest, term);
   }
   return copysign(sum, a);
+}
+template <FloatVector V>
+BRAZE_INLINE V erf(V a) {
+  return halfOf<0>(erf(joined(a, a)));
 }
 #endif
 
