@@ -202,6 +202,7 @@ bool IndexEmitter::isWholeChunks(const Memory& memory, const Index& offset) cons
 
 void IndexEmitter::copyAsync(const Memory& to, const Index& slot, const Memory& from, const Index& offset,
                              const std::vector<Index>& conditions) {
+  BRAZE_ASSERT(isWholeChunks(from, offset), "a copy to shared memory is not aligned");
   const Value allowed = maskOf(conditions).value_or(KernelBuilder::literal(true, DataType::Bool));
   const Value place = valueOf(startOfRun(slot).value());
   builder_.run(format("fetch<{}>({} + {}, {}, {}, {})", lanes_, to.pointer, place, from.pointer,

@@ -42,7 +42,8 @@ class LoopLowering {
     } else {
       nest_.emplace(kernel_.domain, kernel_.reduced, space_.extents.size(), builder_, emitter_.indices());
     }
-    if (!kernel_.prefetched.empty()) fetchRows(0);
+    fetched_ = filter(kernel_.prefetched, [&](int use) { return isFetchable(use); });
+    if (!fetched_.empty()) fetchRows(0);
     startCrossing();
     const size_t outside = builder_.depth();
     // Every thread must reach a barrier, so rows past the end are masked there rather than skipped.
@@ -113,7 +114,7 @@ class LoopLowering {
       passes = std::max(passes, levelOf(stage) + 1);
     for (const int store : filter(kernel_.stores, [&](int store) { return runsAlongRow(store); }))
       passes = std::max(passes, passOf(store) + 1);
-    if (!kernel_.prefetched.empty()) takeFetchedRows();
+    if (!fetched_.empty()) takeFetchedRows();
     if (kernel_.staging) {
       prefetches_.inTile(*nest_);
     } else if (kernel_.reduced == 0) {
@@ -161,9 +162,18 @@ class LoopLowering {
     }
   }
 
+  // One answer serves all points of all turns, or a row would be taken from what an earlier one left in its slots.
+  bool isFetchable(int use) {
+    const Use& load = space_.uses[use];
+    const IndexEmitter::Memory memory = emitter_.memoryOf(load.tensor, false);
+    return allOf(
+        concatenated(nest_->stepPoints(0), nest_->stepPoints(nest_->currentTurn() + 1)),
+        [&](const Point& point) { return emitter_.indices().isWholeChunks(memory, emitter_.at(load.offset, point)); });
+  }
+
   void fetchRows(const Index& turn) {
     for (const Point& point : nest_->stepPoints(turn)) {
-      for (const int use : kernel_.prefetched) buffers_.fetch(use, space_.uses[use], point, nest_->slotCount());
+      for (const int use : fetched_) buffers_.fetch(use, space_.uses[use], point, nest_->slotCount());
     }
     builder_.run("commitCopies()");
     buffers_.seal();
@@ -394,6 +404,8 @@ class LoopLowering {
   SharedBuffers outgoing_{builder_, emitter_};
   Prefetches prefetches_{kernel_, builder_, emitter_};
   std::optional<LoopNest> nest_;
+  // Those of the prefetched loads that can be.
+  std::vector<int> fetched_;
   std::vector<ReductionEmitter> reductions_;
   std::optional<ScanEmitter> scans_;
   // The variables that the loops run through.

@@ -25,7 +25,6 @@ void SharedBuffers::flush(int64_t slot_count) {
 void SharedBuffers::fetch(int use, const Use& load, const Point& point, int64_t slot_count) {
   const Index offset = emitter_.at(load.offset, point);
   const IndexEmitter::Memory from = emitter_.memoryOf(load.tensor, false);
-  if (!emitter_.indices().isWholeChunks(from, offset)) return;
   emitter_.indices().copyAsync(memoryOf(use, from.dtype, slot_count), point.slot, from, offset,
                                emitter_.conditionsOf(use, point));
 }

@@ -14,7 +14,7 @@ class SharedBuffers {
   // Notes a value for the next flush(). Writing it at once could hold up the loads that follow.
   void put(int use, const Point& point, const kir::Value& value, std::vector<Index> conditions = {});
   void flush(int64_t slot_count);
-  // Starts copying a load's vector, with no register in between.
+  // Starts copying a load's vector, with no register in between. It must be whole chunks.
   void fetch(int use, const Use& load, const Point& point, int64_t slot_count);
 
   // From now on, get() answers for all that was written.

@@ -105,6 +105,17 @@ TEST_P(NormalizationTest, ABackwardPassSumsRowsAndColumnsInOnePass) {
   }
 }
 
+TEST_P(NormalizationTest, OnlyTheFirstOfABlocksRowsMayBeAligned) {
+  shimGpu().processors = 1;
+  const int64_t blocks = backend() == Backend::Cuda ? 2 * infoOf(Device::cuda()).processors : 2;
+  for (const int64_t width : {2049, 2052}) {
+    for (const int64_t turns : {2, 8}) {
+      checkAs(Normalization, {randn({blocks * turns, width}, Half), randn({blocks * turns, width})},
+              OUTPUTS(sub(x[0], mean(mul(x[0], x[1]), {1}, true)), sum(mul(x[0], x[1]), {0})));
+    }
+  }
+}
+
 TEST_P(NormalizationTest, ARowTooLongForSharedMemoryIsReadAgain) {
   // With fewer rows than this, splitting each over the device would win.
   shimGpu().processors = 2;
