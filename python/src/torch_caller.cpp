@@ -45,9 +45,12 @@ struct Torch {
   nb::object reinterpret = guards.attr("_reinterpret_tensor");
   nb::object exchange_device = module.attr("cuda").attr("_exchange_device");
   nb::object restore_device = module.attr("cuda").attr("_maybe_exchange_device");
-  nb::object start_cuda = module.attr("cuda").attr("init");
   nb::object is_neg = module.attr("Tensor").attr("is_neg");
+  nb::object thread_frames = nb::module_::import_("sys").attr("_current_frames");
+  nb::object waiting = nb::module_::import_("threading").attr("Condition").attr("wait").attr("__code__");
   std::vector<nb::object> types;
+  // The GPUs', once one has been asked for.
+  mutable nb::object generators;
   mutable OutputPool outputs;
 
   Torch() {
@@ -115,17 +118,25 @@ nb::object newOutput(const Shape& sizes, const Strides& strides, DataType dtype,
   return emptyStrided(sizes, strides, dtype, device);
 }
 
-bool isOnlyThread() {
-  PyThreadState* own = PyThreadState_Get();
-  return PyInterpreterState_ThreadHead(PyInterpreterState_Get()) == own && PyThreadState_Next(own) == nullptr;
+// Whether every other Python thread waits on a condition, as an idle one does. None can then draw random numbers for as
+// long as this one holds the GIL.
+bool otherThreadsWait() {
+  int busy = 0;
+  for (const auto [thread, frame] : nb::cast<nb::dict>(torch().thread_frames()))
+    busy += frame.attr("f_code").is(torch().waiting) ? 0 : 1;
+  return busy == 1;
 }
 
-// Takes one block of Philox from a GPU's generator, and makes of it what random_() would. That takes two steps, so no
-// other thread may draw meanwhile.
-int64_t drawOnHost(Device gpu) {
+// Takes one block of Philox from a GPU's generator, and makes of it what random_() would. That takes two steps, so it
+// gives nothing if another thread could draw between them.
+std::optional<int64_t> drawOnHost(Device gpu) {
   constexpr uint64_t kWords = 4;
-  torch().start_cuda();
-  const nb::object generator = torch().module.attr("cuda").attr("default_generators")[gpu.index];
+  if (!torch().generators) {
+    torch().module.attr("cuda").attr("init")();
+    torch().generators = torch().module.attr("cuda").attr("default_generators");
+  }
+  const nb::object generator = torch().generators[gpu.index];
+  if (!otherThreadsWait()) return std::nullopt;
   const auto offset = nb::cast<uint64_t>(generator.attr("get_offset")());
   generator.attr("set_offset")(offset + kWords);
   const math::RandomBlock block =
@@ -183,11 +194,12 @@ Device TorchCaller::usualDevice() {
 
 nb::object TorchCaller::newSeed(const RunOptions& options, bool on_device) {
   const Device device = options.device.value();
-  if (on_device || !device.isCuda() || !isOnlyThread() || options.inForce().has(EnableOption::CudaGraphs) ||
-      isCapturing(device, stream(device)))
-    return emptyStrided({}, {}, DataType::Int, device).attr("random_")();
+  const bool may_use_host = !on_device && device.isCuda() && !options.inForce().has(EnableOption::CudaGraphs) &&
+                            !isCapturing(device, stream(device));
+  const std::optional<int64_t> drawn = may_use_host ? drawOnHost(device) : std::nullopt;
+  if (!drawn) return emptyStrided({}, {}, DataType::Int, device).attr("random_")();
   nb::object seed = emptyStrided({}, {}, DataType::Int, Device::cpu());
-  *reinterpret_cast<int64_t*>(dataOf(describe(seed))) = drawOnHost(device);
+  *reinterpret_cast<int64_t*>(dataOf(describe(seed))) = *drawn;
   return seed;
 }
 

@@ -112,9 +112,9 @@ def test_tf32_follows_pytorchs_setting(precision, exact, gpu):
         torch.set_float32_matmul_precision("highest")
 
 
-# The seed is drawn on the host only while a process has one thread.
+# The seed is drawn on the host only while no other thread is busy.
 DRAWING_BESIDE_A_THREAD = """
-import concurrent.futures, torch
+import concurrent.futures, time, torch
 x = torch.ones(1000, device="cuda")
 compiled = torch.compile(lambda x: torch.nn.functional.dropout(x, 0.5), backend="braze")
 compiled(x)
@@ -123,7 +123,8 @@ def draw():
     return torch.stack([compiled(x), compiled(x), torch.rand_like(x)])
 alone = draw()
 with concurrent.futures.ThreadPoolExecutor(1) as pool:
-    print(torch.equal(pool.submit(draw).result(), alone))
+    pool.submit(time.sleep, 1)
+    print(torch.equal(draw(), alone))
 """
 
 
