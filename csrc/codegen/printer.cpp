@@ -126,9 +126,10 @@ std::string cudaEntryOf(const std::string& name, const kir::Kernel& kernel, int 
 std::string cpuEntryOf(const std::string& name, size_t members) {
   // A copy of the arguments is one that no store can change, so they stay in registers.
   return format(
-      "extern \"C\" void {}(const void* arguments, long long first, long long last, braze::CpuContext* context) {{\n"
+      "extern \"C\" void {}(const void* arguments, long long first, long long last, braze::CpuContext* host) {{\n"
+      "  braze::math::Context context{{host->shared, *host}};\n"
       "  const auto{} all = *static_cast<const braze::math::LaunchArguments*>(arguments);\n"
-      "  for (long long block = first; block < last; ++block) braze::math::runBlock(all, *context, block);\n}}\n",
+      "  for (long long block = first; block < last; ++block) braze::math::runBlock(all, context, block);\n}}\n",
       name, members == 1 ? "" : "&");
 }
 

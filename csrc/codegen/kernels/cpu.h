@@ -11,7 +11,11 @@
 
 namespace braze::math {
 
-using Context = CpuContext;
+// A local copy of the pointer, which would otherwise be read again after every store.
+struct Context {
+  unsigned char* shared;
+  CpuContext& host;
+};
 
 template <typename T>
 T copyOf(T value);
@@ -55,7 +59,7 @@ BRAZE_INLINE auto fold(State<First, Rest...> state) {
 }
 
 // The kernel runs on with a harmless value, and the host throws afterwards.
-__attribute__((noinline, cold)) inline void report(Context& context, Fault fault, const char* op, int64 value,
+__attribute__((noinline, cold)) inline void report(CpuContext& context, Fault fault, const char* op, int64 value,
                                                    int64 bound) {
   if (context.fault == Fault::None) context = {context.shared, fault, op, value, bound};
 }
@@ -66,7 +70,7 @@ BRAZE_INLINE auto checkedIndex(Context& context, V given, Index bound, M mask, c
   if constexpr (kWraps) index += index >> 63 & bound;
   if constexpr (!Vector<V>) {
     if (__builtin_expect(uint64(index) < uint64(bound), 1)) return Index(index);
-    if (mask) report(context, Fault::IndexOutOfRange, op, given, bound);
+    if (mask) report(context.host, Fault::IndexOutOfRange, op, given, bound);
     return Index(0);
   } else {
     // Shifts rather than comparisons, which a vector wider than a register would do lane by lane.
@@ -74,7 +78,7 @@ BRAZE_INLINE auto checkedIndex(Context& context, V given, Index bound, M mask, c
     const auto wrong = toMask(convert<int32>(outside) != 0);
     if (__builtin_expect(anyLane(wrong), 0)) {
       for (int lane = 0; lane < kLanesOf<V>; ++lane) {
-        if (wrong[lane] && laneOf(mask, lane)) report(context, Fault::IndexOutOfRange, op, given[lane], bound);
+        if (wrong[lane] && laneOf(mask, lane)) report(context.host, Fault::IndexOutOfRange, op, given[lane], bound);
       }
     }
     return convert<Index>(index & ~outside);
@@ -84,7 +88,7 @@ BRAZE_INLINE auto checkedIndex(Context& context, V given, Index bound, M mask, c
 template <typename V, typename M>
 BRAZE_INLINE void checkDivisor(Context& context, V divisor, M mask, const char* op) {
   for (int lane = 0; lane < kLanesOf<V>; ++lane) {
-    if (laneOf(divisor, lane) == 0 && laneOf(mask, lane)) report(context, Fault::DivisionByZero, op, 0, 0);
+    if (laneOf(divisor, lane) == 0 && laneOf(mask, lane)) report(context.host, Fault::DivisionByZero, op, 0, 0);
   }
 }
 
