@@ -137,10 +137,12 @@ NormalizationParams chooseOnGpu(const RowProblem& rows, int64_t crossing) {
 }
 
 NormalizationParams chooseOnCpu(const RowProblem& rows) {
+  const RowParams params = chooseRowParams(rows, false);
+  if (params.persistent) return {params};
   // The row itself is still in the cache, so only what is costly to compute is kept.
   std::vector<int> buffered = usesOfSeveralPasses(rows, [&](int use) { return workOf(rows.space.uses[use]) > 4; });
   if (!rows.inner || bytesPerRow(rows, buffered) > rows.device.shared_memory_per_block) buffered.clear();
-  return {chooseRowParams(rows, false), buffered};
+  return {params, buffered};
 }
 
 std::vector<int> streamsToPrefetch(const RowProblem& rows, const RowParams& params) {

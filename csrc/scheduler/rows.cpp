@@ -23,10 +23,18 @@ RowParams chooseOnCpu(const RowProblem& problem, bool may_split) {
   if (!problem.inner)
     params.row_unroll = std::min(powerOfTwoBelow(problem.vectors),
                                  unrollFor(problem.space, 1, problem.device.vector_bytes == 64 ? 8 : 4));
+  // A short row is one chain of dependent instructions, so it stays in registers, side by side with others.
+  const int64_t copies = mostCopiesOf(problem.space);
+  const bool crosses =
+      anyOf(problem.space.stages, [&](const Stage& stage) { return stage.reduced != problem.reduced; });
+  if (problem.inner && steps <= copies && !crosses) {
+    params.persistent = true;
+    params.row_unroll = powerOfTwoBelow(std::min({int64_t{4}, 2 * copies / steps, problem.rows}));
+  }
   // Along a row, a light step would take less time than its loop.
   if (problem.inner && steps >= 32 && reducesToOneValue(problem.space) && workPerPoint(problem.space) <= 8)
     params.unroll = 2;
-  const int64_t row_tasks = problem.inner ? problem.rows : ceilDiv(problem.vectors, params.row_unroll);
+  const int64_t row_tasks = ceilDiv(problem.inner ? problem.rows : problem.vectors, params.row_unroll);
   const int64_t worthwhile = steps * params.lanes * params.row_unroll / pointsPerTask(problem.accesses);
   if (may_split)
     params.parts = std::max(ceilDiv(steps, kLongestChain),

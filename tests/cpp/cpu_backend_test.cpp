@@ -161,6 +161,17 @@ TEST_F(CpuBackendTest, ShortRowsArePaddedAndJoined) {
   }
 }
 
+TEST_F(CpuBackendTest, ShortRowsAreReducedSideBySide) {
+  // The larger is prefetched.
+  for (const int64_t rows : {37, 150'001}) {
+    const Tensors inputs{randn({rows, 22})};
+    const Outcome outcome = checkAs(Normalization, inputs, OUTPUTS(softmax(x[0], 1)));
+    EXPECT_TRUE(mentions(outcome.parameters(), {"rows in registers"}));
+    checkAs(Reduction, inputs, OUTPUTS(argmax(x[0], {1})));
+    checkAs(Scan, inputs, OUTPUTS(cumsum(x[0], 1)));
+  }
+}
+
 TEST_F(CpuBackendTest, BFloat16RoundsToEvenAndKeepsSubnormalNumbers) {
   Values given;
   Values expected;
