@@ -16,6 +16,8 @@ constexpr int64_t kLongestRow = 32768;
 constexpr size_t kMostStreams = 8;
 // Less is likely to be in a cache already, where asking for it only gets in the loads' way.
 constexpr int64_t kLeastBytes = int64_t{12} << 20;
+// A tile has more to lose if it is not, since the CPU cannot follow it.
+constexpr int64_t kLeastTiledBytes = int64_t{4} << 20;
 
 }  // namespace
 
@@ -31,7 +33,7 @@ Prefetches::Prefetches(const LoopKernel& kernel, KernelBuilder& builder, Emitter
   }
   int64_t bytes = 0;
   for (const Stream& stream : streams_) bytes += stream.tensor->bytes();
-  if (streams_.size() > kMostStreams || bytes < kLeastBytes) streams_.clear();
+  if (streams_.size() > kMostStreams || bytes < (kernel.staging ? kLeastTiledBytes : kLeastBytes)) streams_.clear();
 }
 
 void Prefetches::addIfStream(Stream stream) {
