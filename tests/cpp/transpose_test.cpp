@@ -43,7 +43,9 @@ TEST_P(TransposeTest, AShortAxisTakesATileOnceItOutgrowsAGpusCache) {
   const Tensor input = randint({900000, 5}, 0, 100, UInt8);
   const Outcome outcome = run({input}, OUTPUTS(strideOrder(x[0], {0, 1})));
   EXPECT_TRUE(outcome.outputs[0].values() == input.values());
-  EXPECT_EQ(outcome.schedulers(), Schedulers{onGpu() ? Transpose : PointWise});
+  // Only a CPU's widest vectors have room to pick out every fifth element.
+  const bool picks = !onGpu() && infoOf(Device::cpu()).vector_bytes == 64;
+  EXPECT_EQ(outcome.schedulers(), Schedulers{picks ? PointWise : Transpose});
 }
 
 TEST_P(TransposeTest, AShortAxisNeedsNoTile) {
