@@ -71,11 +71,4 @@ double CudaGraph::time(int count, Stream stream) const {
   return 1000.0 * milliseconds;
 }
 
-bool isCapturing(Device device, Stream stream) {
-  const cuda::ContextGuard guard(device);
-  int status = cuda::kCaptureNone;
-  cuda::check(driver().streamIsCapturing(stream, &status), "asking about a stream");
-  return status != cuda::kCaptureNone;
-}
-
 }  // namespace braze

@@ -22,7 +22,4 @@ class CudaGraph {
   std::shared_ptr<void> instance_;
 };
 
-// Whether work on the stream goes into a graph that somebody is capturing.
-bool isCapturing(Device device, Stream stream);
-
 }  // namespace braze

@@ -40,4 +40,11 @@ void synchronize(Device device) {
   cuda::check(cuda::driver().contextSynchronize(), "waiting for the GPU");
 }
 
+bool isCapturing(Device device, Stream stream) {
+  const cuda::ContextGuard guard(device);
+  int status = cuda::kCaptureNone;
+  cuda::check(cuda::driver().streamIsCapturing(stream, &status), "asking about a stream");
+  return status != cuda::kCaptureNone;
+}
+
 }  // namespace braze

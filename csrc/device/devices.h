@@ -19,4 +19,7 @@ std::string modelNameOf(Device device);
 // Waits for all work on the device.
 void synchronize(Device device);
 
+// Whether work on the stream goes into a graph that somebody is capturing.
+bool isCapturing(Device device, Stream stream);
+
 }  // namespace braze

@@ -12,7 +12,6 @@
 
 #include "braze/base/format.h"
 #include "braze/device/cuda_driver.h"
-#include "braze/device/cuda_graph.h"
 #include "braze/device/devices.h"
 
 namespace braze {

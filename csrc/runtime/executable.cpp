@@ -4,6 +4,7 @@
 #include <set>
 
 #include "braze/base/containers.h"
+#include "braze/device/devices.h"
 #include "braze/device/profiler_range.h"
 #include "braze/runtime/evaluator.h"
 

@@ -3,7 +3,6 @@
 #include "braze/base/format.h"
 #include "braze/base/scalar_math.h"
 #include "braze/braze.h"
-#include "braze/device/cuda_graph.h"
 #include "caller.h"
 #include "output_pool.h"
 
