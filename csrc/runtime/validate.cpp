@@ -74,18 +74,20 @@ class Disturbance {
       double terms = scan != nullptr ? static_cast<double>(result.sizes[scan->axis]) : 1;
       for (const IterDomain* axis : expr.output()->getLogicalDomain())
         terms *= axis->isReduction() ? static_cast<double>(axis->extent()) : 1;
-      const double growth =
-          roundoffOf(computeType(dtype)) * std::min(std::sqrt(terms), expr.is(ReductionKind::Prod) ? terms : 32);
+      // These have no wider type to carry their result in, so they may be one chain.
+      const bool is_chain = expr.is(ReductionKind::Prod) || (scan != nullptr && dtype == DataType::Double);
+      const double growth = roundoffOf(computeType(dtype)) * std::min(std::sqrt(terms), is_chain ? terms : 32);
       relative += growth;
       absolute = growth * std::sqrt(terms) * rootMeanSquareOf(operands[0].values()) *
                  (expr.isMatmul() ? rootMeanSquareOf(operands[1].values()) : 1);
       if (expr.is(ReductionKind::Prod)) absolute = 0;
     }
     std::vector<double> values = result.values();
-    // Equal values round the same way, so their errors add up.
+    // Equal values round the same way, so their errors add up. But equal sums may each be added in their own order.
     const uint64_t salt = bits_() | 1;
+    const bool each_apart = sums && (salt & 2) != 0;
     const auto signOf = [&](double value) {
-      return std::popcount(std::bit_cast<uint64_t>(value) * salt ^ salt) % 2 == 0 ? 1 : -1;
+      return std::popcount(each_apart ? bits_() : std::bit_cast<uint64_t>(value) * salt ^ salt) % 2 == 0 ? 1 : -1;
     };
     for (double& value : values) {
       if (std::isfinite(value) && value != 0)

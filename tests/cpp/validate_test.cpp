@@ -75,6 +75,23 @@ TEST_F(ValidateTest, AcceptsRoundingsThatAllGoOneWay) {
   EXPECT_FALSE(accepts(inputs, definition, [](Values& values) { values[0] = 0.95; }));
 }
 
+TEST_F(ValidateTest, EqualRowsMayBeSummedInOtherOrders) {
+  const Tensors inputs{tensorOf({8, 250}, Values(2000, 0.3))};
+  const Definition aboveTheLeast = [](const TensorViews& x) {
+    TensorView* sums = sum(x[0], {1});
+    return TensorViews{sub(sums, min(sums, {0}))};
+  };
+  EXPECT_TRUE(accepts(inputs, aboveTheLeast, [](Values& values) { values[1] = 0x1p-17; }));
+  EXPECT_FALSE(accepts(inputs, aboveTheLeast, [](Values& values) { values[1] = 0.01; }));
+}
+
+TEST_F(ValidateTest, ARunningSumOfDoublesMayBeOneChain) {
+  const Tensors inputs{tensorOf({400'000}, Values(400'000, 0.7), Double)};
+  const auto definition = OUTPUTS(cumsum(x[0], 0));
+  EXPECT_TRUE(accepts(inputs, definition, [](Values& values) { values.back() *= 1 + 1e-13; }));
+  EXPECT_FALSE(accepts(inputs, definition, [](Values& values) { values.back() *= 1 + 1e-11; }));
+}
+
 TEST_F(ValidateTest, AProductInHalvesMayOverflowOnItsWay) {
   const Tensors inputs{Tensor::fromValues({1, 2}, {200, 200}, Half)};
   FusionDefinition fusion = defineFusion(inputs, OUTPUTS(sqrt(castOp(Float, linear(x[0], x[0], nullptr)))));
