@@ -34,9 +34,9 @@ Index IndexEmitter::lane(int64_t lanes) {
   return index;
 }
 
-std::optional<Index> IndexEmitter::startOfRun(const Index& index) const {
+std::optional<Index> IndexEmitter::startOfRun(const Index& index, int64_t step) const {
   if (lanes_ == 1) return std::nullopt;
-  Index start = index - Index::ofAtom(lane_atom_);
+  Index start = index - Index::ofAtom(lane_atom_) * step;
   return variesByLane(start) ? std::nullopt : std::optional(std::move(start));
 }
 
@@ -182,11 +182,11 @@ Value IndexEmitter::load(const Memory& memory, const Index& offset, const std::v
                                   memory.pointer, valueOf(lowest), turned));
   }
   const int64_t step = offset.coefficientOf(lane_atom_);
-  if (const Index start = offset - Index::ofAtom(lane_atom_) * step;
-      !builder_.onGpu() && isSpaced(step, lanes_) && !variesByLane(start)) {
+  const bool spaced = !builder_.onGpu() && isSpaced(step, lanes_);
+  if (const std::optional<Index> start = spaced ? startOfRun(offset, step) : std::nullopt) {
     return builder_.define(
         "loaded", {dtype, lanes_},
-        format("loadSpaced<{}, {}>({}, {}, {})", step, lanes_, memory.pointer, valueOf(start), allowed));
+        format("loadSpaced<{}, {}>({}, {}, {})", step, lanes_, memory.pointer, valueOf(*start), allowed));
   }
   // An idle lane reads the first element, which every tensor has.
   Value offsets = valueOf(offset);

@@ -30,8 +30,8 @@ class IndexEmitter {
   Index lane(int64_t lanes);
   int lanes() const { return lanes_; }
   bool variesByLane(const Index& index) const { return (space_.variablesOf(index) & kByLane) != 0; }
-  // The value at lane 0, if each further lane is one more.
-  std::optional<Index> startOfRun(const Index& index) const;
+  // The value at lane 0, if each further lane is `step` more.
+  std::optional<Index> startOfRun(const Index& index, int64_t step = 1) const;
 
   Value valueOf(const Index& index);
 

@@ -66,8 +66,7 @@ class Disturbance {
     if (elementwise != nullptr && infoOf(elementwise->kind).has(kCostly))
       relative = std::max(3 * relative, approximations_.at(expr.output()));
     // PyTorch's silu gives 0 once exp(-x) overflows, where the result is still some times the least normal number.
-    const bool gives_up_early = elementwise != nullptr && elementwise->kind == ElementwiseKind::silu;
-    double absolute = gives_up_early ? 8 * tiniestOf(computeType(dtype)) : 0;
+    double absolute = expr.is(ElementwiseKind::silu) ? 8 * tiniestOf(computeType(dtype)) : 0;
     if (sums) {
       // Each of n additions rounds a partial sum of about sqrt(n) terms, in a tree or in chains of some length.
       const auto* scan = expr.as<CumSumOp>();

@@ -59,10 +59,11 @@ bool Accesses::isSmall(const Access& access) const {
 
 int64_t Accesses::countScattered() const {
   if (order_.empty()) return 0;
+  const int64_t cpu_lanes = device_.isCuda() ? 1 : lanes();
   return std::ranges::count_if(all_, [&](const Access& access) {
     const int64_t step = access.offset.coefficientOf(innermost());
     const Index rest = access.offset - Index::ofAtom(innermost()) * step;
-    const bool spaced = !device_.isCuda() && !access.is_store && isSpaced(step, lanes());
+    const bool spaced = !access.is_store && isSpaced(step, cpu_lanes);
     return (std::abs(step) > 1 && !spaced) || (space_.indices.variablesOf(rest) & variableBit(innermost())) != 0;
   });
 }

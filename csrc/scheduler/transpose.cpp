@@ -127,13 +127,14 @@ Verdict acceptsTranspose(const Problem& problem) {
   if (Verdict refusal = acceptsGenerated(problem)) return refusal;
   const IterationSpace& space = problem.space();
   const Accesses accesses(problem);
-  const std::vector<Access> transposed = accesses.transposed(shortestRowsOf(problem, accesses));
+  const int64_t shortest_rows = shortestRowsOf(problem, accesses);
+  const std::vector<Access> transposed = accesses.transposed(shortest_rows);
   if (transposed.empty()) return refuse("its tensors agree on the inner axis");
   if (anyOf(transposed, [](const Access& access) { return access.is_store; }))
     return refuse("its outputs disagree on the inner axis");
   if (!space.indirections.empty()) return refuse("it gathers");
   const TileAxes axes = tileAxesOf(space, accesses, transposed);
-  if (space.extentOf(axes.rows) < shortestRowsOf(problem, accesses) || space.extentOf(axes.columns) < kTile / 4)
+  if (space.extentOf(axes.rows) < shortest_rows || space.extentOf(axes.columns) < kTile / 4)
     return refuse("an inner axis is too short for a tile");
   return accept();
 }
