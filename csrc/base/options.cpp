@@ -16,8 +16,9 @@ struct Vocabulary {
 };
 
 const Vocabulary& vocabularyOf(EnableOption) {
-  static const auto& vocabulary =
-      *new Vocabulary{"NVFUSER_ENABLE", {"fuse_matmul", "fuse_multiple_matmuls", "tf32", "autotune", "cuda_graphs"}};
+  static const auto& vocabulary = *new Vocabulary{
+      "NVFUSER_ENABLE",
+      {"fuse_matmul", "fuse_multiple_matmuls", "tf32", "autotune", "cuda_graphs", "verify", "kernel_debug"}};
   return vocabulary;
 }
 const Vocabulary& vocabularyOf(DisableOption) {

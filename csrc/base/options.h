@@ -7,7 +7,7 @@
 
 namespace braze {
 
-enum class EnableOption : uint8_t { FuseMatmul, FuseMultipleMatmuls, Tf32, Autotune, CudaGraphs };
+enum class EnableOption : uint8_t { FuseMatmul, FuseMultipleMatmuls, Tf32, Autotune, CudaGraphs, Verify, KernelDebug };
 enum class DisableOption : uint8_t {
   MatmulExprEval,
   HorizontalFusion,

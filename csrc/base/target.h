@@ -15,6 +15,8 @@ struct Target {
   std::function<DeviceInfo(Device)> describe;
   // Answers a decision (scheduler/decision.h) with the position of a candidate. Without it, the first is taken.
   std::function<size_t(const Decision&)> decide;
+  // Whether every op is a segment of its own.
+  bool op_by_op = false;
 };
 
 }  // namespace braze

@@ -76,6 +76,20 @@ class GpuKernel : public LoadedKernel {
     cuda::check(driver_.launch(&config, function_, parameters, nullptr), "launching a kernel");
   }
 
+  void encodeTensorMap(TensorMap* map, void* data, const TensorMapShape& shape) const override {
+    const cuda::ContextGuard guard(gpu_.context);
+    const auto wide = [](int64_t value) { return static_cast<uint64_t>(value); };
+    const uint64_t sizes[] = {wide(shape.sizes[0]), wide(shape.sizes[1]), wide(shape.sizes[2])};
+    const uint64_t strides[] = {wide(shape.strides[0] * TensorMapShape::kElementBytes),
+                                wide(shape.strides[1] * TensorMapShape::kElementBytes)};
+    const unsigned box[] = {static_cast<unsigned>(128 / TensorMapShape::kElementBytes),
+                            static_cast<unsigned>(shape.box_rows), 1};
+    const unsigned steps[] = {1, 1, 1};
+    cuda::check(driver_.encodeTensorMap(map, cuda::kTensorMapUInt16, 3, data, sizes, strides, box, steps, 0,
+                                        cuda::kTensorMapSwizzle128B, cuda::kTensorMapL2Promotion128B, 0),
+                "describing a matmul operand");
+  }
+
  private:
   const cuda::Driver& driver_ = cuda::driver();
   const cuda::Gpu& gpu_;
@@ -89,18 +103,8 @@ std::shared_ptr<LoadedKernel> loadKernel(const std::string& binary, const std::s
   return std::make_shared<CpuKernel>(binary, name);
 }
 
-void encodeTensorMap(TensorMap* map, void* data, const TensorMapShape& shape, Device device) {
-  const cuda::ContextGuard guard(device);
-  const auto wide = [](int64_t value) { return static_cast<uint64_t>(value); };
-  const uint64_t sizes[] = {wide(shape.sizes[0]), wide(shape.sizes[1]), wide(shape.sizes[2])};
-  const uint64_t strides[] = {wide(shape.strides[0] * TensorMapShape::kElementBytes),
-                              wide(shape.strides[1] * TensorMapShape::kElementBytes)};
-  const unsigned box[] = {static_cast<unsigned>(128 / TensorMapShape::kElementBytes),
-                          static_cast<unsigned>(shape.box_rows), 1};
-  const unsigned steps[] = {1, 1, 1};
-  cuda::check(cuda::driver().encodeTensorMap(map, cuda::kTensorMapUInt16, 3, data, sizes, strides, box, steps, 0,
-                                             cuda::kTensorMapSwizzle128B, cuda::kTensorMapL2Promotion128B, 0),
-              "describing a matmul operand");
+void LoadedKernel::encodeTensorMap(TensorMap* /*map*/, void* /*data*/, const TensorMapShape& /*shape*/) const {
+  throw InternalError("only a GPU kernel takes tensor maps");
 }
 
 }  // namespace braze

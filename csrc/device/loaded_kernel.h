@@ -16,10 +16,11 @@ class LoadedKernel {
 
   // `arguments` is the kernel's one argument, a struct. A CPU kernel has finished on return, and throws on a bad index.
   virtual void launch(const LaunchShape& shape, const void* arguments, Stream stream) const = 0;
+
+  // Describes a tensor to a GPU kernel's TMA instructions.
+  virtual void encodeTensorMap(TensorMap* map, void* data, const TensorMapShape& shape) const;
 };
 
 std::shared_ptr<LoadedKernel> loadKernel(const std::string& binary, const std::string& name, Device device);
-
-void encodeTensorMap(TensorMap* map, void* data, const TensorMapShape& shape, Device device);
 
 }  // namespace braze

@@ -23,7 +23,7 @@ Divisor divisorOf(int64_t value) {
 
 BoundKernel::BoundKernel(const KernelLaunch& launch, std::shared_ptr<LoadedKernel> kernel,
                          const std::function<int(const TensorView*)>& slotOf)
-    : kernel_(std::move(kernel)), device_(launch.device), shape_(launch.shape) {
+    : kernel_(std::move(kernel)), shape_(launch.shape) {
   const auto reserve = [&](size_t bytes) {
     arguments_.resize(arguments_.size() + bytes / 8);
     return arguments_.size() - bytes / 8;
@@ -65,8 +65,8 @@ void BoundKernel::run(std::span<void* const> addresses, Stream stream) const {
   for (const HostValue& value : host_values_)
     Scalar::load(addresses[value.slot], value.dtype).store(&arguments[value.position], computeType(value.dtype));
   for (const Map& map : maps_) {
-    encodeTensorMap(reinterpret_cast<TensorMap*>(&arguments[map.position]),
-                    static_cast<char*>(addresses[map.slot]) + map.offset_bytes, map.shape, device_);
+    kernel_->encodeTensorMap(reinterpret_cast<TensorMap*>(&arguments[map.position]),
+                             static_cast<char*>(addresses[map.slot]) + map.offset_bytes, map.shape);
   }
   kernel_->launch(shape_, arguments, stream);
 }

@@ -31,7 +31,6 @@ class BoundKernel {
   };
 
   std::shared_ptr<LoadedKernel> kernel_;
-  Device device_;
   LaunchShape shape_;
   // In 8-byte words.
   std::vector<uint64_t> arguments_;

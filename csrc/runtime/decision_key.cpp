@@ -112,7 +112,9 @@ class Description {
 
 // Those that can change a decision's answer, and not those that say how it is found or kept.
 std::string optionsOf(Options options) {
-  for (const EnableOption option : {EnableOption::Autotune, EnableOption::CudaGraphs}) options.enable.unset(option);
+  for (const EnableOption option :
+       {EnableOption::Autotune, EnableOption::CudaGraphs, EnableOption::Verify, EnableOption::KernelDebug})
+    options.enable.unset(option);
   for (const DisableOption option : {DisableOption::KernelCache, DisableOption::DecisionCache})
     options.disable.unset(option);
   const auto disabled = mapped(options.disable.names(), [](std::string_view name) { return format("no {}", name); });
