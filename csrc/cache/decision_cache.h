@@ -2,8 +2,8 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 
+#include "braze/base/locks.h"
 #include "braze/cache/decision_file.h"
 #include "braze/cache/redis_store.h"
 
@@ -59,7 +59,7 @@ class DecisionCache {
 
   DecisionSettings settings_;
   std::optional<RedisStore> remote_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, Entry> entries_;
   Decisions unsaved_;
 };

@@ -2,8 +2,9 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
+
+#include "braze/base/locks.h"
 
 namespace braze {
 
@@ -45,7 +46,7 @@ class LruCache {
   };
 
   size_t capacity_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::unordered_map<Key, Entry, Hash> entries_;
   std::list<const Key*> ages_;
 };

@@ -2,6 +2,7 @@
 
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
+#include "braze/base/locks.h"
 #include "braze/device/compilers.h"
 #include "braze/device/cuda_driver.h"
 
@@ -50,8 +51,7 @@ struct Nvrtc {
 };
 
 const Nvrtc& nvrtc() {
-  static const auto* const functions = new Nvrtc;
-  return *functions;
+  return processWide([] { return Nvrtc(); });
 }
 
 // Code for the first chip of a generation also runs on its later ones, which an older NVRTC does not know.

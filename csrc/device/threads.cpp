@@ -1,7 +1,6 @@
 #include "braze/device/threads.h"
 
 #include <omp.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,12 +8,10 @@
 #include <mutex>
 #include <vector>
 
+#include "braze/base/locks.h"
+
 namespace braze {
 namespace {
-
-// A child has none of its parent's threads, and OpenMP would wait for them for ever.
-bool is_forked_child = false;
-[[maybe_unused]] const int kForkWatch = pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
 
 // One thread's share of the work, on a cache line of its own.
 struct alignas(64) Share {
@@ -25,7 +22,8 @@ struct alignas(64) Share {
 
 void parallelFor(int64_t count, const std::function<void(int64_t, int64_t)>& body) {
   if (count <= 0) return;
-  const int64_t threads = count == 1 || is_forked_child || omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
+  // A child has none of its parent's threads, and OpenMP would wait for them for ever.
+  const int64_t threads = count == 1 || forkDepth() > 0 || omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
   if (threads == 1) return body(0, count);
   // A thread starts on a contiguous share, so it streams through memory and finds in its cache what it wrote in the
   // last kernel. Then it helps the others, so that a slow core holds them up only briefly.

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "braze/base/locks.h"
 #include "braze/ir/op.h"
 
 namespace braze {
@@ -241,7 +241,7 @@ class Fusion {
   bool frozen_ = false;
   // What exprs() gave, until the graph changes. Every pass asks for it, and threads share a finished fusion.
   mutable std::optional<std::vector<Expr*>> order_;
-  mutable std::mutex order_mutex_;
+  mutable Mutex order_mutex_;
 };
 
 // The expressions that `roots` need, producers first. The walk does not pass the tensors in `boundary`.

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cmath>
 #include <deque>
-#include <mutex>
 
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
+#include "braze/base/locks.h"
 #include "braze/base/progress_bar.h"
 #include "braze/device/cuda_graph.h"
 #include "braze/device/devices.h"
@@ -188,7 +188,7 @@ std::vector<double> timeTrials(std::vector<Plan> plans, const Options& options, 
                 "autotune: nothing can be timed while a CUDA graph is captured; make this call once before capturing");
   }
   // Two races at once would spoil each other's times.
-  static std::mutex one_at_a_time;
+  static constinit WorkMutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
   // Compiling takes about as long as all the rounds.
   ProgressBar bar(format("braze: tuning {} among {} candidates", title, plans.size()), 2 * kRounds);

@@ -1,5 +1,6 @@
 #include "braze/runtime/tuner.h"
 
+#include "braze/base/locks.h"
 #include "braze/cache/decision_cache.h"
 #include "braze/device/devices.h"
 #include "braze/runtime/decision_key.h"
@@ -15,12 +16,11 @@ constexpr double kClearWin = 0.97;
 
 // Never destroyed: it may hold an object of an interpreter that has ended by then.
 struct ReplacedTimer {
-  std::mutex mutex;
+  Mutex mutex;
   Timer timer;
 
   static ReplacedTimer& get() {
-    static auto& instance = *new ReplacedTimer;
-    return instance;
+    return processWide([] { return ReplacedTimer(); });
   }
 };
 
