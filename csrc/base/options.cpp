@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <span>
 #include <string>
 
 #include "braze/base/format.h"
@@ -12,45 +13,61 @@ namespace {
 
 struct Vocabulary {
   const char* variable;
-  std::vector<std::string_view> names;  // In the enumerators' order.
+  std::span<const std::string_view> names;  // In the enumerators' order.
 };
 
-const Vocabulary& vocabularyOf(EnableOption) {
-  static const auto& vocabulary = *new Vocabulary{
-      "NVFUSER_ENABLE",
-      {"fuse_matmul", "fuse_multiple_matmuls", "tf32", "autotune", "cuda_graphs", "verify", "kernel_debug"}};
-  return vocabulary;
-}
-const Vocabulary& vocabularyOf(DisableOption) {
-  static const auto& vocabulary = *new Vocabulary{"NVFUSER_DISABLE",
-                                                  {"matmul_expr_eval", "horizontal_fusion", "kernel_cache", "wgmma",
-                                                   "b2b_gemm", "decision_cache", "narrow_kernels"}};
-  return vocabulary;
-}
-const Vocabulary& vocabularyOf(DumpOption) {
-  static const auto& vocabulary =
-      *new Vocabulary{"NVFUSER_DUMP",
-                      {"fusion_ir", "segmented_fusion", "segmenter_logging", "scheduler_params", "kernel_ir",
-                       "cuda_kernel", "ptx", "python_definition"}};
-  return vocabulary;
-}
+constexpr std::string_view kEnableNames[] = {"fuse_matmul", "fuse_multiple_matmuls", "tf32", "autotune", "cuda_graphs",
+                                             "verify",      "kernel_debug"};
+constexpr std::string_view kDisableNames[] = {"matmul_expr_eval", "horizontal_fusion", "kernel_cache",  "wgmma",
+                                              "b2b_gemm",         "decision_cache",    "narrow_kernels"};
+constexpr std::string_view kDumpNames[] = {
+    "fusion_ir", "segmented_fusion", "segmenter_logging", "scheduler_params", "kernel_ir", "cuda_kernel",
+    "ptx",       "python_definition"};
 
-// The lower-case names in a list. Arguments in parentheses are ignored.
-std::vector<std::string> namesIn(std::string_view list, const char* variable) {
-  std::vector<std::string> names(1);
+constexpr Vocabulary vocabularyOf(EnableOption) { return {"NVFUSER_ENABLE", kEnableNames}; }
+constexpr Vocabulary vocabularyOf(DisableOption) { return {"NVFUSER_DISABLE", kDisableNames}; }
+constexpr Vocabulary vocabularyOf(DumpOption) { return {"NVFUSER_DUMP", kDumpNames}; }
+
+// The items of a list, in lower case and without spaces.
+std::vector<std::string> itemsIn(std::string_view list, const char* variable) {
+  std::vector<std::string> items(1);
   int depth = 0;
   for (const unsigned char c : list) {
     if (c == '(') ++depth;
     if (depth == 0 && c == ',') {
-      names.emplace_back();
-    } else if (depth == 0 && std::isspace(c) == 0) {
-      names.back() += static_cast<char>(std::tolower(c));
+      items.emplace_back();
+    } else if (std::isspace(c) == 0) {
+      items.back() += static_cast<char>(std::tolower(c));
     }
     if (c == ')' && --depth < 0) break;
   }
   BRAZE_CHECK(depth == 0, "{}: the parentheses in '{}' do not match", variable, list);
-  std::erase(names, "");
-  return names;
+  std::erase(items, "");
+  return items;
+}
+
+template <typename Option>
+bool setByName(OptionSet<Option>& options, std::string_view name) {
+  const std::span names = vocabularyOf(Option{}).names;
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found != names.end()) options.set(static_cast<Option>(found - names.begin()));
+  return found != names.end();
+}
+
+// Sets each name of the list in the first of `sets` that has it.
+template <typename... Option>
+void parseInto(std::string_view list, const char* variable, OptionSet<Option>&... sets) {
+  const auto take = [&](std::string_view name) { return (setByName(sets, name) || ...); };
+  // Python passes one name at a time, in every call.
+  if (take(list)) return;
+  for (const std::string& item : itemsIn(list, variable)) {
+    const std::string name = item.substr(0, item.find('('));
+    BRAZE_CHECK(take(name), "{}: '{}' is no option; expected one of {}", variable, name,
+                join(std::vector{join(vocabularyOf(Option{}).names)...}));
+    BRAZE_CHECK(item == name || item == name + "()",
+                "{}: {} takes no arguments, but was given {}; name it alone, or leave it out", variable, name,
+                item.substr(name.size()));
+  }
 }
 
 template <typename Option>
@@ -62,10 +79,10 @@ std::optional<OptionSet<Option>>& guarded() {
 template <typename Option>
 OptionSet<Option> inForce() {
   if (guarded<Option>()) return *guarded<Option>();
-  static const char* const variable = vocabularyOf(Option{}).variable;
+  constexpr const char* kVariable = vocabularyOf(Option{}).variable;
   thread_local std::string parsed_text;
   thread_local OptionSet<Option> parsed;
-  const char* text = std::getenv(variable);
+  const char* text = std::getenv(kVariable);
   if (text == nullptr) return {};
   if (parsed_text != text) {
     parsed = OptionSet<Option>::parse(text);
@@ -78,23 +95,20 @@ OptionSet<Option> inForce() {
 
 template <typename Option>
 OptionSet<Option> OptionSet<Option>::parse(std::string_view list) {
-  const auto& [variable, valid] = vocabularyOf(Option{});
   OptionSet options;
-  const auto take = [&, &valid = valid](std::string_view name) {
-    const auto found = std::find(valid.begin(), valid.end(), name);
-    if (found != valid.end()) options.set(static_cast<Option>(found - valid.begin()));
-    return found != valid.end();
-  };
-  // Python passes one name at a time, in every call.
-  if (take(list)) return options;
-  for (const std::string& name : namesIn(list, variable))
-    BRAZE_CHECK(take(name), "{}: '{}' is no option; expected one of {}", variable, name, join(valid));
+  parseInto(list, vocabularyOf(Option{}).variable, options);
   return options;
+}
+
+std::pair<OptionSet<DisableOption>, OptionSet<EnableOption>> parseTurnedOff(std::string_view list) {
+  std::pair<OptionSet<DisableOption>, OptionSet<EnableOption>> sets;
+  parseInto(list, vocabularyOf(DisableOption{}).variable, sets.first, sets.second);
+  return sets;
 }
 
 template <typename Option>
 std::vector<std::string_view> OptionSet<Option>::names() const {
-  const std::vector<std::string_view>& all = vocabularyOf(Option{}).names;
+  const std::span all = vocabularyOf(Option{}).names;
   std::vector<std::string_view> names;
   for (size_t i = 0; i < all.size(); ++i) {
     if (has(static_cast<Option>(i))) names.push_back(all[i]);

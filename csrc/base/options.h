@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace braze {
@@ -31,13 +32,14 @@ enum class DumpOption : uint8_t {
 template <typename Option>
 class OptionSet {
  public:
-  // Reads a comma-separated list of `name` or `name(arguments)`, in any case and with any spaces.
+  // Reads a comma-separated list of names, in any case and with any spaces. No option takes arguments.
   static OptionSet parse(std::string_view list);
 
   bool has(Option option) const { return (bits_ & bit(option)) != 0; }
   void set(Option option) { bits_ |= bit(option); }
   void unset(Option option) { bits_ &= ~bit(option); }
   void add(OptionSet other) { bits_ |= other.bits_; }
+  void remove(OptionSet other) { bits_ &= ~other.bits_; }
   uint32_t bits() const { return bits_; }
   std::vector<std::string_view> names() const;
 
@@ -45,6 +47,9 @@ class OptionSet {
   static uint32_t bit(Option option) { return 1U << static_cast<int>(option); }
   uint32_t bits_ = 0;
 };
+
+// Reads a list of what is to be off: names to disable, and names that could be enabled.
+std::pair<OptionSet<DisableOption>, OptionSet<EnableOption>> parseTurnedOff(std::string_view list);
 
 // Lets this thread change options until the guard ends. It starts from the options in force.
 template <typename Option>

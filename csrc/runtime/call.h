@@ -57,6 +57,8 @@ struct RunOptions {
   std::optional<Argument> seed;
   // By default, braze's own memory on the default stream.
   Host* host = nullptr;
+  // Off in this call, whatever enables them.
+  OptionSet<EnableOption> withheld;
 
   // These options together with those of the environment or the guards.
   Options inForce() const;

@@ -22,13 +22,18 @@ std::unordered_map<const Fusion*, Definition*>& definitions() {
 RunOptions optionsFrom(nb::handle device, const Names& enable, const Names& disable) {
   RunOptions options{.device = deviceFrom(device)};
   for (const std::string& name : enable) options.enable.add(OptionSet<EnableOption>::parse(name));
-  for (const std::string& name : disable) options.disable.add(OptionSet<DisableOption>::parse(name));
+  for (const std::string& name : disable) {
+    const auto [disabled, withheld] = parseTurnedOff(name);
+    options.disable.add(disabled);
+    options.withheld.add(withheld);
+  }
   return options;
 }
 
 auto optionsInForce(const Names& enable, const Names& disable) {
-  const Options all = optionsFrom(nb::none(), enable, disable).inForce();
-  return std::pair(all.enable.names(), all.disable.names());
+  const RunOptions given = optionsFrom(nb::none(), enable, disable);
+  const Options all = given.inForce();
+  return std::pair(all.enable.names(), concatenated(all.disable.names(), given.withheld.names()));
 }
 
 // A copy, since another thread may change a list while the call runs.

@@ -80,11 +80,28 @@ TEST_P(OptionsTest, EachDumpPrintsItsStage) {
   EXPECT_EQ(countOf(dumped("ptx"), ".entry"), onGpu() ? 1 : 0);
 }
 
-TEST(OptionListTest, TakesArgumentsSpacesAndAnyCase) {
-  const auto options = OptionSet<EnableOption>::parse(" Fuse_Matmul(a, b) ,,tf32");
+TEST(OptionListTest, TakesSpacesAndAnyCase) {
+  const auto options = OptionSet<EnableOption>::parse(" Fuse_Matmul( ) ,,tf32");
   EXPECT_TRUE(options.has(EnableOption::FuseMatmul));
   EXPECT_TRUE(options.has(EnableOption::Tf32));
   EXPECT_FALSE(options.has(EnableOption::FuseMultipleMatmuls));
+}
+
+TEST(OptionListTest, AnArgumentIsAnErrorThatNamesIt) {
+  EXPECT_TRUE(failsWith([] { OptionSet<EnableOption>::parse("autotune, TF32(false)"); }, {"tf32", "(false)"}));
+  EXPECT_TRUE(failsWith([] { OptionSet<DisableOption>::parse("wgmma(0, 1)"); }, {"wgmma", "(0,1)"}));
+  EXPECT_TRUE(failsWith([] { OptionSet<DumpOption>::parse("ptx()x"); }, {"ptx", "no arguments"}));
+  EXPECT_TRUE(failsWith([] { OptionSet<EnableOption>::parse("tf32=0"); }, {"'tf32=0' is no option"}));
+}
+
+TEST(OptionListTest, AWithheldOptionIsOffWhateverEnablesIt) {
+  const ScopedVariable variable("NVFUSER_ENABLE", "tf32, fuse_matmul");
+  const auto [disabled, withheld] = parseTurnedOff("wgmma, TF32, autotune");
+  const Options options =
+      RunOptions{.enable = OptionSet<EnableOption>::parse("autotune"), .disable = disabled, .withheld = withheld}
+          .inForce();
+  EXPECT_EQ(join(options.enable.names()), "fuse_matmul");
+  EXPECT_EQ(join(options.disable.names()), "wgmma");
 }
 
 TEST(OptionListTest, AnUnknownNameListsTheValidOnes) {
@@ -109,7 +126,7 @@ void fuzzLists(Option last) {
       list += std::array{"", "", " ", "\t", ","}[bits() % 5];
       for (const char letter : names[option])
         list += bits() % 4 == 0 ? static_cast<char>(std::toupper(letter)) : letter;
-      list += std::array{",", " ,", "\r\n,", "(), ", " (tf32, (ptx),),"}[bits() % 5];
+      list += std::array{",", " ,", "\r\n,", "(), ", " ( ),"}[bits() % 5];
     }
     ASSERT_EQ(OptionSet<Option>::parse(list).bits(), meant.bits()) << list;
 

@@ -38,8 +38,8 @@ class Options:
         if not isinstance(fallback_random := options.get("fallback_random", False), bool):
             raise TypeError(f"braze: fallback_random is {fallback_random!r}; expected True or False")
         enable, disable = _names(options, "enable"), _names(options, "disable")
-        enable += by_mode + tuple(name for name in _ON_BY_DEFAULT if name not in disable)
-        disable = tuple(name for name in disable if name not in _ON_BY_DEFAULT)
+        # What `disable` names is off, whether a default, the mode or the environment enables it.
+        enable += by_mode + _ON_BY_DEFAULT
         enabled, disabled = _core.options_in_force(enable, disable)
         tf32 = torch.backends.cuda.matmul.fp32_precision == "tf32"
         return Options(enable, disable, fallback_random, tf32, "fuse_matmul" in enabled and "b2b_gemm" not in disabled)
