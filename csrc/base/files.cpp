@@ -1,6 +1,7 @@
 #include "braze/base/files.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,10 +11,36 @@
 #include <cstring>
 #include <fstream>
 #include <sstream>
+#include <vector>
 
 #include "braze/base/format.h"
 
 namespace braze {
+namespace {
+
+// This user's, if `user` is empty. Empty if there is none.
+std::string homeOf(const std::string& user) {
+  if (std::string home = environmentValue("HOME"); user.empty() && !home.empty()) return home;
+  std::vector<char> texts(size_t{1} << 16);
+  passwd entry{};
+  passwd* found = nullptr;
+  if (user.empty()) {
+    getpwuid_r(geteuid(), &entry, texts.data(), texts.size(), &found);
+  } else {
+    getpwnam_r(user.c_str(), &entry, texts.data(), texts.size(), &found);
+  }
+  return found != nullptr ? found->pw_dir : "";
+}
+
+// As temp_directory_path(), which takes an empty variable for a folder's name.
+std::filesystem::path folderForTemporaries() {
+  for (const char* variable : {"TMPDIR", "TMP", "TEMP", "TEMPDIR"}) {
+    if (const std::filesystem::path folder = environmentPath(variable); !folder.empty()) return absolute(folder);
+  }
+  return "/tmp";
+}
+
+}  // namespace
 
 std::optional<std::string> readFile(const std::filesystem::path& path) {
   const std::ifstream file(path, std::ios::binary);
@@ -36,11 +63,21 @@ std::string environmentValue(const char* variable, std::string_view otherwise) {
   return std::string(value.empty() ? otherwise : value);
 }
 
+std::filesystem::path environmentPath(const char* variable, std::string_view otherwise) {
+  const std::string value = environmentValue(variable, otherwise);
+  if (!value.starts_with('~')) return value;
+  const size_t end = std::min(value.find('/'), value.size());
+  const std::string home = homeOf(value.substr(1, end - 1));
+  BRAZE_CHECK(!home.empty(), "{} is '{}', but {} is no home folder; expected a full path", variable, value,
+              value.substr(0, end));
+  return home + value.substr(end);
+}
+
 std::filesystem::path cacheFolder(std::string_view name) {
-  if (const std::filesystem::path own = environmentValue("BRAZE_CACHE_DIR"); !own.empty()) return own / name;
+  if (const std::filesystem::path own = environmentPath("BRAZE_CACHE_DIR"); !own.empty()) return own / name;
   for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", "braze"}, {"HOME", ".cache/braze"}}) {
     // The XDG specification has a relative path ignored.
-    if (const std::filesystem::path root = environmentValue(variable); root.is_absolute()) return root / below / name;
+    if (const std::filesystem::path root = environmentPath(variable); root.is_absolute()) return root / below / name;
   }
   return {};
 }
@@ -84,9 +121,7 @@ void LockedFile::replace(std::string_view bytes) const {
 }
 
 TemporaryFolder::TemporaryFolder() {
-  std::error_code error;
-  const std::filesystem::path parent = std::filesystem::temp_directory_path(error);
-  BRAZE_CHECK(!error, "there is no folder for temporary files ({}); set TMPDIR to one", error.message());
+  const std::filesystem::path parent = folderForTemporaries();
   std::string name = parent / "braze-XXXXXX";
   BRAZE_CHECK(mkdtemp(name.data()) != nullptr, "cannot create a folder in {} ({}); set TMPDIR to a writable one",
               parent.string(), std::strerror(errno));

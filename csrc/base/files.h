@@ -15,6 +15,9 @@ bool writeFile(const std::filesystem::path& path, std::string_view bytes);
 // Without white space at either end. `otherwise` if it is not set, or blank.
 std::string environmentValue(const char* variable, std::string_view otherwise = "");
 
+// The same for a path, in which a leading ~ or ~user is a home folder. A shell leaves that alone in quotes.
+std::filesystem::path environmentPath(const char* variable, std::string_view otherwise = "");
+
 // `name` under BRAZE_CACHE_DIR, or else under "braze" in the XDG cache folder. Empty if there is no such place.
 std::filesystem::path cacheFolder(std::string_view name);
 

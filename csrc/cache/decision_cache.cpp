@@ -14,7 +14,7 @@ namespace {
 using Mode = DecisionSettings::Mode;
 
 struct SharedCaches {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<DecisionSettings, std::shared_ptr<DecisionCache>> caches;
 };
 
@@ -31,11 +31,11 @@ void saveAtExit() {
 }
 
 SharedCaches& sharedCaches() {
-  static SharedCaches& caches = []() -> SharedCaches& {
+  return processWide([] {
+    const auto no_fork = delayForks();
     std::atexit(saveAtExit);
-    return *new SharedCaches;
-  }();
-  return caches;
+    return SharedCaches();
+  });
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ DecisionSettings DecisionSettings::fromEnvironment() {
               "BRAZE_DECISIONS_MODE is '{}'; expected cached, frozen or nothing", mode);
   if (!mode.empty()) settings.mode = mode == "cached" ? Mode::Cached : Mode::Frozen;
   // The program may change its folder before it exits.
-  if (const std::string file = environmentValue("BRAZE_DECISIONS"); !file.empty())
+  if (const std::filesystem::path file = environmentPath("BRAZE_DECISIONS"); !file.empty())
     settings.file = std::filesystem::absolute(file);
   BRAZE_CHECK(settings.mode != Mode::Frozen || !settings.file.empty(),
               "BRAZE_DECISIONS_MODE is frozen, but BRAZE_DECISIONS names no file");

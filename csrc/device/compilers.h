@@ -17,7 +17,7 @@ class CpuCompiler {
 
   bool exists() const { return !command_.empty(); }
   int64_t vectorBytes() const { return vector_bytes_; }
-  // Changes with the compiler's version, its flags and the CPU's features.
+  // Changes with the compiler's version, its flags, the CPU's features and glibc's version.
   const std::string& identity() const { return identity_; }
 
   // The bytes of a shared library.

@@ -1,48 +1,87 @@
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 #include <iostream>
+#include <sstream>
 
 #include "braze/base/containers.h"
 #include "braze/base/files.h"
 #include "braze/base/format.h"
 #include "braze/base/hash.h"
+#include "braze/base/locks.h"
 #include "braze/device/compilers.h"
 #include "braze/device/shared_library.h"
+#include "braze/device/subprocess.h"
 
 namespace braze {
 namespace {
 
-struct Outcome {
-  bool succeeded;
-  std::string output;
-};
-
-// No shell is involved, so paths may hold any characters.
-Outcome runProgram(std::vector<std::string> command, const TemporaryFolder& folder) {
-  const std::filesystem::path log = folder.path() / "log";
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC,
-                                   S_IRUSR | S_IWUSR);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  pid_t child = 0;
-  const bool started = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ) == 0;
-  posix_spawn_file_actions_destroy(&actions);
-  int status = 0;
-  while (started && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+ProgramOutcome listMacros(const std::vector<std::string>& command, const std::string& architecture) {
+  ProgramOutcome outcome =
+      runProgram(concatenated(command, {"-march=" + architecture, "-E", "-dM", "-x", "c++", "/dev/null"}));
+  // A compiler that has no room to write is not a missing one.
+  for (const int error : {ENOSPC, EDQUOT, EFBIG}) {
+    BRAZE_CHECK(outcome.succeeded || outcome.output.find(std::strerror(error)) == std::string::npos,
+                "{} cannot write its files ({}); free some room, or set TMPDIR to a folder that has it", command[0],
+                std::strerror(error));
   }
-  // Ctrl-C reaches the compiler too, and says nothing about whether it works.
-  BRAZE_CHECK(!WIFSIGNALED(status), "{} was stopped by signal {}", command[0], WTERMSIG(status));
-  return {started && status == 0, readFile(log).value_or("")};
+  return outcome;
+}
+
+// Of the macros, those for instructions that a compiler uses by itself. AMX is used only where Linux grants it.
+std::vector<std::string> featuresIn(const std::string& macros) {
+  constexpr std::string_view kFamilies[] = {"__SSE",
+                                            "__SSSE",
+                                            "__AVX",
+                                            "__FMA",
+                                            "__F16C",
+                                            "__BMI",
+                                            "__LZCNT",
+                                            "__POPCNT",
+                                            "__MOVBE",
+                                            "__GFNI",
+                                            "__XOP",
+                                            "__TBM",
+                                            "__APX",
+                                            "__ARM_FEATURE_SVE",
+                                            "__ARM_FEATURE_DOTPROD",
+                                            "__ARM_FEATURE_FP16",
+                                            "__ARM_FEATURE_BF16",
+                                            "__ARM_FEATURE_MATMUL",
+                                            "__ARM_FEATURE_COMPLEX"};
+  std::vector<std::string> features;
+  std::istringstream words(macros);
+  for (std::string word; words >> word;) {
+    if (anyOf(kFamilies, [&](std::string_view family) { return word.starts_with(family); }))
+      addUnique(features, word.substr(2, word.find_last_not_of('_') - 1));
+  }
+  std::sort(features.begin(), features.end());
+  return features;
+}
+
+// Throws if the compiler works, but does not know the architecture or would write code that this chip cannot run.
+void checkArchitecture(const std::vector<std::string>& command, const std::string& architecture,
+                       const ProgramOutcome& macros) {
+  if (architecture == "native") return;
+  const ProgramOutcome native = listMacros(command, "native");
+  if (!native.succeeded) return;
+  BRAZE_CHECK(macros.succeeded, "BRAZE_CPU_ARCH is '{}'; expected a value that {} takes for -march:\n{}", architecture,
+              command[0], macros.output);
+  const std::vector<std::string> present = featuresIn(native.output);
+  const auto lacking =
+      filter(featuresIn(macros.output), [&](const std::string& name) { return !contains(present, name); });
+  BRAZE_CHECK(lacking.empty(),
+              "BRAZE_CPU_ARCH is '{}', but this CPU lacks {}; expected native or an older architecture", architecture,
+              join(lacking));
+}
+
+// A kernel binds to the symbol versions of the glibc that it was linked with, and no macro tells which that is.
+std::string glibcVersion() {
+  char version[64] = {};
+  confstr(_CS_GNU_LIBC_VERSION, version, sizeof(version));
+  return version;
 }
 
 // Linux gives a process the AMX registers only when it asks, and refuses where the chip or the kernel lacks them.
@@ -59,8 +98,7 @@ bool mayUseAmx() {
 }  // namespace
 
 const CpuCompiler& CpuCompiler::get() {
-  static const CpuCompiler compiler;
-  return compiler;
+  return processWide([] { return CpuCompiler(); });
 }
 
 CpuCompiler::CpuCompiler() {
@@ -68,7 +106,6 @@ CpuCompiler::CpuCompiler() {
   // it.
   std::vector<std::string> flags = {"-std=c++20",
                                     "-O2",
-                                    "-march=" + environmentValue("BRAZE_CPU_ARCH", "native"),
                                     "-ffp-contract=off",
                                     "-fno-math-errno",
                                     "-fno-trapping-math",
@@ -90,13 +127,14 @@ CpuCompiler::CpuCompiler() {
     flags.emplace_back("-DBRAZE_LIBMVEC");
     libraries_.emplace_back("-lmvec");
   }
-  const std::string chosen = environmentValue("BRAZE_CXX");
-  const TemporaryFolder folder;
+  const std::string chosen = environmentPath("BRAZE_CXX");
+  const std::string architecture = lowerCase(environmentValue("BRAZE_CPU_ARCH", "native"));
   std::string complaints;
   for (const std::string& program :
        chosen.empty() ? std::vector<std::string>{"c++", "g++", "clang++"} : std::vector{chosen}) {
     const std::vector<std::string> command = concatenated({program}, flags);
-    const Outcome macros = runProgram(concatenated(command, {"-E", "-dM", "-x", "c++", "/dev/null"}), folder);
+    const ProgramOutcome macros = listMacros(command, architecture);
+    checkArchitecture(command, architecture, macros);
     if (!macros.succeeded) {
       complaints += macros.output;
       continue;
@@ -104,10 +142,10 @@ CpuCompiler::CpuCompiler() {
     const auto defines = [&](std::string_view macro) { return macros.output.find(macro) != std::string::npos; };
     if (defines("__AVX2__"))
       vector_bytes_ = defines("__AVX512BW__") && defines("__AVX512DQ__") && defines("__AVX512VL__") ? 64 : 32;
-    command_ = command;
+    command_ = concatenated(command, {"-march=" + architecture});
     if ((defines("__AMX_BF16__") || defines("__AMXBF16__")) && vector_bytes_ == 64 && mayUseAmx())
       command_.emplace_back("-DBRAZE_AMX");
-    identity_ = digestOf(join(command_) + macros.output);
+    identity_ = digestOf(join(command_) + glibcVersion() + macros.output);
     return;
   }
   std::cerr << format(
@@ -122,7 +160,7 @@ std::string CpuCompiler::compile(const std::string& source, std::span<const Embe
   const std::string binary = folder.path() / "kernel.so";
   const std::vector<std::string> command =
       concatenated(command_, {"-shared", "-I", folder.path(), folder.write("kernel.cpp", source), "-o", binary});
-  const Outcome outcome = runProgram(concatenated(command, libraries_), folder);
+  const ProgramOutcome outcome = runProgram(concatenated(command, libraries_), folder.path());
   std::optional<std::string> bytes = readFile(binary);
   BRAZE_CHECK(outcome.succeeded && bytes, "{} could not compile a generated kernel:\n{}", command_[0],
               outcome.output.substr(0, 4000));

@@ -31,7 +31,7 @@ SharedLibrary::Symbol SharedLibrary::operator[](const char* symbol) const {
 }
 
 std::vector<std::string> toolkitLibraryNames(const std::string& library, int driver_version) {
-  const std::string home = environmentValue("CUDA_HOME", "/usr/local/cuda");
+  const std::string home = environmentPath("CUDA_HOME", "/usr/local/cuda");
   std::vector<std::string> names;
   for (const std::string& folder : {std::string(), home + "/lib64/"}) {
     for (const int version : {13, 12}) {
