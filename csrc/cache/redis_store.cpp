@@ -5,7 +5,6 @@
 
 #include <cerrno>
 #include <csignal>
-#include <regex>
 
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
@@ -13,7 +12,7 @@
 namespace braze {
 namespace {
 
-const std::string kHash = "braze:decisions";
+constexpr const char* kHash = "braze:decisions";
 constexpr timeval kPatience{3, 0};
 
 // A signal makes hiredis start a wait anew, or give up a connection. So signals wait, or go to another thread.
@@ -32,51 +31,40 @@ class SignalsHeld {
   sigset_t before_{};
 };
 
-std::string percentDecoded(const std::string& text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const std::string digits = text.substr(i + 1, 2);
-    const bool escaped =
-        text[i] == '%' && digits.size() == 2 && allOf(digits, [](unsigned char c) { return std::isxdigit(c) != 0; });
-    decoded += escaped ? static_cast<char>(std::stoi(digits, nullptr, 16)) : text[i];
-    i += escaped ? 2 : 0;
+// Whether it has a piece of the password. A server that quotes a command may cut it short, or escape parts of it.
+bool reveals(std::string_view text, std::string_view password) {
+  const size_t piece = std::min<size_t>(4, password.size());
+  for (size_t i = 0; piece > 0 && i + piece <= password.size(); ++i) {
+    if (text.find(password.substr(i, piece)) != std::string_view::npos) return true;
   }
-  return decoded;
+  return false;
+}
+
+// The server's own words if they are safe to show, and else only their leading code, such as WRONGPASS.
+std::string describeRefusal(const std::string& command, const std::string& reply, std::string_view password) {
+  if (command != "AUTH" && !reveals(reply, password)) return reply;
+  const std::string code = reply.substr(0, reply.find(' '));
+  const bool shown = allOf(code, [](unsigned char c) { return std::isupper(c) != 0; }) && !reveals(code, password);
+  return format("it answered {} with {}", command, shown ? code : "an error");
 }
 
 }  // namespace
 
-RedisStore::RedisStore(const std::string& url) {
-  static const std::regex pattern(
-      R"(redis://(?:(?:([^:@/]*):)?(.*)@)?(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?(?:/(\d{1,9})?)?)",
-      std::regex::icase);
-  const size_t credentials_end = url.rfind('@');
-  name_ =
-      credentials_end == std::string::npos ? url.substr(0, url.find('?')) : "redis://***" + url.substr(credentials_end);
-  std::smatch parts;
-  BRAZE_CHECK(!lowerCase(url).starts_with("rediss:"), "BRAZE_REMOTE_CACHE asks for TLS, which braze does not speak");
-  BRAZE_CHECK(url.size() < 2048 && std::regex_match(url, parts, pattern) &&
-                  (!parts[5].matched || (port_ = std::stoi(parts[5])) <= UINT16_MAX),
-              "BRAZE_REMOTE_CACHE is '{}'; expected redis://[[user]:password@]host[:port][/database]", name_);
-  host_ = parts[parts[3].matched ? 3 : 4];
-  if (parts[2].matched) {
-    greeting_.push_back({"AUTH"});
-    if (parts[1].length() > 0) greeting_[0].push_back(percentDecoded(parts[1]));
-    greeting_[0].push_back(percentDecoded(parts[2]));
-  }
-  if (parts[6].matched) greeting_.push_back({"SELECT", parts[6]});
-}
-
 void RedisStore::refuse(std::string_view reason) const {
   fail("cannot use the remote cache {} (BRAZE_REMOTE_CACHE): {}. Going on without it would let processes disagree",
-       name_, reason);
+       name(), reason);
 }
 
 RedisStore::Connection RedisStore::connect() const {
-  Connection connection(redisConnectWithTimeout(host_.c_str(), port_, kPatience), redisFree);
+  Connection connection(redisConnectWithTimeout(address_.host.c_str(), address_.port, kPatience), redisFree);
   if (connection == nullptr) throw std::bad_alloc();
   if (connection->err != 0 || redisSetTimeout(connection.get(), kPatience) != REDIS_OK) refuse(connection->errstr);
-  for (const std::vector<std::string>& command : greeting_) ask(connection, command);
+  if (address_.password) {
+    std::vector<std::string> command{"AUTH", *address_.password};
+    if (address_.user) command.insert(command.begin() + 1, *address_.user);
+    ask(connection, command);
+  }
+  if (address_.database) ask(connection, {"SELECT", *address_.database});
   return connection;
 }
 
@@ -90,7 +78,7 @@ std::optional<std::string> RedisStore::ask(const Connection& connection,
           redisCommandArgv(connection.get(), static_cast<int>(words.size()), words.data(), lengths.data())),
       freeReplyObject);
   if (reply == nullptr) refuse(errno == EAGAIN ? format("no answer in {} s", kPatience.tv_sec) : connection->errstr);
-  if (reply->type == REDIS_REPLY_ERROR) refuse(reply->str);
+  if (reply->type == REDIS_REPLY_ERROR) refuse(describeRefusal(command[0], reply->str, address_.password.value_or("")));
   return reply->type == REDIS_REPLY_STRING ? std::optional(std::string(reply->str, reply->len)) : std::nullopt;
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "braze/cache/redis_address.h"
+
 struct redisContext;
 
 namespace braze {
@@ -12,11 +14,10 @@ namespace braze {
 // Decisions in one hash of a Redis server. Any failure is an Error within a few seconds.
 class RedisStore {
  public:
-  // redis://[[user]:password@]host[:port][/database]
-  explicit RedisStore(const std::string& url);
+  explicit RedisStore(const std::string& url) : address_(RedisAddress::parse(url)) {}
 
   // The address, without the password.
-  const std::string& name() const { return name_; }
+  const std::string& name() const { return address_.name; }
 
   std::optional<std::string> find(const std::string& key) const;
   // Adds it unless the server has its key. Returns the value that the server then holds.
@@ -30,11 +31,7 @@ class RedisStore {
   std::optional<std::string> ask(const Connection& connection, const std::vector<std::string>& command) const;
   [[noreturn]] void refuse(std::string_view reason) const;
 
-  std::string name_;
-  std::string host_;
-  int port_ = 6379;
-  // The commands that log in and select the database.
-  std::vector<std::vector<std::string>> greeting_;
+  RedisAddress address_;
 };
 
 }  // namespace braze

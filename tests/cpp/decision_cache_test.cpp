@@ -1,6 +1,7 @@
 // The stores of decisions, with processes that race and die.
 #include "braze/cache/decision_cache.h"
 
+#include <pwd.h>
 #include <sys/time.h>
 
 #include <csignal>
@@ -79,6 +80,18 @@ TEST_F(DecisionCacheTest, SettingsAreReadAsPeopleTypeThem) {
   EXPECT_TRUE(failsWith(DecisionSettings::fromEnvironment, {"'freeze'", "cached, frozen"}));
 }
 
+TEST_F(DecisionCacheTest, ATildeIsTheHomeFolder) {
+  const ScopedVariable home("HOME", "/home/me");
+  const ScopedVariable file("BRAZE_DECISIONS", "~/tuned.json");
+  const ScopedVariable cache("BRAZE_CACHE_DIR", "~");
+  EXPECT_EQ(DecisionSettings::fromEnvironment().withSharedStores(),
+            (DecisionSettings{Mode::Open, "/home/me/tuned.json", "/home/me/decisions"}));
+  const ScopedVariable of_a_user("BRAZE_CACHE_DIR", "~root/a~");
+  EXPECT_EQ(cacheFolder("b"), std::filesystem::path(getpwnam("root")->pw_dir) / "a~/b");
+  const ScopedVariable of_nobody("BRAZE_DECISIONS", "~no such user/tuned.json");
+  EXPECT_TRUE(failsWith(DecisionSettings::fromEnvironment, {"BRAZE_DECISIONS", "~no such user is no home folder"}));
+}
+
 TEST(RedisStoreTest, AnUnreachableServerIsAnError) {
   for (const bool listens : {false, true}) {
     const DeadPort port(listens);
@@ -109,12 +122,41 @@ TEST(RedisStoreTest, AMalformedAddressIsAnError) {
   EXPECT_TRUE(failsWith([] { RedisStore{"rediss://cache"}; }, {"TLS"}));
 }
 
+TEST(RedisAddressTest, APasswordMayHoldAnyCharacter) {
+  for (const auto& [url, user, password] : {std::tuple{"redis://cache/0?password=p@ss", "", "p@ss"},
+                                            {"redis://cache:6379?db=0&password=p@ss.org/1", "", "p@ss.org/1"},
+                                            {"redis://app@cache/0?password=p%26@ss", "app", "p&@ss"},
+                                            {"redis://app:@cache?password=p?s=s", "app", "p?s=s"},
+                                            {"redis://cache?username=app&password=ss", "app", "ss"},
+                                            {"redis://app:p?@/s#s@cache?db=1", "app", "p?@/s#s"},
+                                            {"redis://:ss==@cache", "", "ss=="}}) {
+    const RedisAddress address = RedisAddress::parse(url);
+    EXPECT_EQ(address.host, "cache") << url;
+    EXPECT_EQ(address.user.value_or(""), user) << url;
+    EXPECT_EQ(address.password, password) << url;
+    EXPECT_EQ(address.name.find("ss"), std::string::npos) << url;
+  }
+}
+
+TEST(RedisAddressTest, NoErrorShowsAPassword) {
+  for (const char* url :
+       {"redis://:hunter2", "redis://app:hunter2", "redis://:hunter2%40cache", "cache:6379,password=hunter2",
+        "redis://cache/0#hunter2", "redis://cache?pass=a@hunter2", "redis://cache?password=a&hunter2=b",
+        "redis://cache?hunter2", "redis://cache:x/0?password=a@hunter2", "redis://:a@hunter2?b=c@cache",
+        "redis://:hunter2@cache?password=hunter2", "redis://:hunter2@cache:70000", "rediss://:hunter2@cache",
+        "unix:///socket?password=hunter2"}) {
+    EXPECT_TRUE(failsWith([&] { RedisAddress::parse(url); }, {"BRAZE_REMOTE_CACHE"})) << url;
+    EXPECT_FALSE(failsWith([&] { RedisAddress::parse(url); }, {"hunter2"})) << url;
+  }
+}
+
 TEST(RedisStoreTest, LogsInAndSelectsADatabase) {
   const RedisServer server("p@ss word");
   if (!server.isRunning()) GTEST_SKIP() << "redis-server is not installed";
   const std::string key = "a key with spaces, %s and\r\na line end";
   EXPECT_EQ(RedisStore("REDIS://:p%40ss%20word@" + server.address() + "/3").propose(key, "%b"), "%b");
   EXPECT_EQ(RedisStore("redis://default:p@ss word@" + server.address() + "/3").find(key), "%b");
+  EXPECT_EQ(RedisStore("redis://default@" + server.address() + "?db=3&password=p@ss word").find(key), "%b");
   EXPECT_EQ(RedisStore("redis://p%40ss%20word@" + server.address() + "/").find(key), std::nullopt);
   EXPECT_TRUE(failsWith([&] { RedisStore(server.url()).find(key); }, {"NOAUTH"}));
   EXPECT_TRUE(failsWith([&] { RedisStore("redis://:wrong@" + server.address()).find(key); }, {"WRONGPASS"}));

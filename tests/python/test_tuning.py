@@ -2,8 +2,10 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
@@ -65,6 +67,37 @@ def test_a_replaced_timer_decides(scheduler, device):
     a, b = torch.randn(24, 40, device=device), torch.randn(40, 56, device=device)
     report = braze.explain(torch.mm, a, b, options={"enable": ["autotune"]})
     assert [segment.scheduler for segment in report.segments] == [scheduler]
+
+
+def test_disable_beats_the_environment_and_the_mode(decisions, monkeypatch):
+    def schedulers(disable, **settings):
+        report = braze.explain(lambda a: (a @ a).sin(), torch.ones(64, 64), options={"disable": disable}, **settings)
+        return [segment.scheduler for segment in report.segments]
+
+    monkeypatch.setenv("NVFUSER_ENABLE", "fuse_matmul")
+    assert schedulers(["Fuse_Matmul, wgmma"]) == ["expr_eval", "pointwise"]
+    assert schedulers(["autotune"], mode="max-autotune") == ["matmul"]
+    assert not decisions()
+
+
+@pytest.mark.parametrize("address", ["redis://app@{}/0?password=hunter2", "redis://:hunter2@{}"])
+@pytest.mark.parametrize("answers", [[b"-ERR no 'h\\x75nter'"], [b"-hunter2"], [b"+OK", b"-ERR after 'hunte..."]])
+def test_no_reply_shows_a_password(address, answers, monkeypatch):
+    def serve():
+        with server.accept()[0] as client:
+            for answer in answers:
+                client.recv(4096)
+                client.sendall(answer + b"\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        monkeypatch.setenv("BRAZE_REMOTE_CACHE", address.format(f"127.0.0.1:{server.getsockname()[1]}"))
+        with braze.FusionDefinition() as fd:
+            x = fd.define_tensor([16, 16])
+            fd.add_output(fd.ops.exp(fd.ops.matmul(x, x)))
+        with pytest.raises(braze.Error, match=r"it answered [A-Z]+ with (ERR|an error)\. ") as raised:
+            fd.explain([torch.ones(16, 16)], _enable_options=["autotune", "fuse_matmul"])
+    assert "nte" not in str(raised.value)
 
 
 def test_an_error_in_the_timer_reaches_the_caller():
