@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace braze {
@@ -34,8 +36,17 @@ struct DeviceInfo {
   int64_t vector_bytes = 0;
   // False on a machine with no C++ compiler, where the evaluator runs every op.
   bool compiles = true;
+  // The largest cluster that CUDA calls portable.
+  static constexpr int64_t kLargestCluster = 8;
+  // How many clusters of 1, 2, ... blocks run at once, with a multiprocessor for each block. Empty for a GPU that is
+  // laid out as a whole H100 is.
+  std::optional<std::array<int, kLargestCluster>> resident_clusters = std::nullopt;
 
   bool isCuda() const { return type == DeviceType::Cuda; }
+  bool runsClustersOf(int64_t blocks) const {
+    return blocks == 1 || (compute_capability >= 90 && blocks <= kLargestCluster && blocks <= processors &&
+                           (!resident_clusters || (*resident_clusters)[blocks - 1] > 0));
+  }
 
   static constexpr DeviceInfo h100() { return {DeviceType::Cuda, 132, 90, int64_t{227} * 1024, 16}; }
   static constexpr DeviceInfo a100() { return {DeviceType::Cuda, 108, 80, int64_t{163} * 1024, 16}; }

@@ -10,7 +10,13 @@ namespace braze {
 namespace {
 
 constexpr int64_t kMostRowThreads = 512;
-constexpr int64_t kLargestCluster = 8;
+
+// A power of two.
+int64_t largestClusterOf(const DeviceInfo& device) {
+  int64_t blocks = 1;
+  while (device.runsClustersOf(2 * blocks)) blocks *= 2;
+  return blocks;
+}
 
 // The axes of a reduction that is broadcast back, or else those that are innermost.
 VariableSet rowAxesOf(const Problem& problem) {
@@ -118,11 +124,11 @@ NormalizationParams chooseOnGpu(const RowProblem& rows, int64_t crossing) {
   const int64_t bytes = bytesPerRow(rows, buffered);
   params.row_threads = kBlockThreads;
   params.row_unroll = 1;
-  if (rows.device.compute_capability >= 90) {
+  if (rows.device.runsClustersOf(2)) {
     const int64_t to_fill =
         std::min(ceilDiv(2 * rows.device.processors, rows.rows), rows.vectors / (kBlockThreads * params.unroll));
     params.parts =
-        std::min(kLargestCluster,
+        std::min(largestClusterOf(rows.device),
                  powerOfTwoAbove(std::max(2 * bytes <= 3 * kBufferBytes ? 1 : ceilDiv(bytes, kBufferBytes), to_fill)));
     params.clustered = true;
   }
@@ -194,9 +200,9 @@ Verdict acceptsNormalization(const Problem& problem) {
   const int64_t parts = chooseRowParams(rows, true).parts;
   // Rows that a cluster keeps in its shared memory are read only once, which makes up for some idle multiprocessors.
   const bool kept = parts > 1 && rows.device.isCuda() && !chooseOnGpu(rows, 0).buffered.empty();
-  const int64_t tolerated = kept && rows.device.compute_capability >= 90 ? 8 * kLargestCluster
-                            : rows.inner && rows.device.isCuda()         ? 1
-                                                                         : 4;
+  const int64_t tolerated = kept && rows.device.runsClustersOf(2) ? 8 * largestClusterOf(rows.device)
+                            : rows.inner && rows.device.isCuda()  ? 1
+                                                                  : 4;
   if (rows.length > kLongestRow || (parts > tolerated && rows.length > (rows.inner ? 32768 : 512))) {
     return refuse("its {} rows of {} are too few and too long to finish in one kernel", rows.rows, rows.length);
   }

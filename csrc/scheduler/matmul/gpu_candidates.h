@@ -23,8 +23,10 @@ inline int64_t residentBlocksFor(const DeviceInfo& device, int64_t shared_bytes)
   return (device.shared_memory_per_block + kReservedSharedBytes) / (shared_bytes + kReservedSharedBytes);
 }
 
-// A cluster does not span two of the chip's partitions, so large ones cannot use every multiprocessor.
+// A cluster does not span two of the chip's partitions, so large ones cannot use every multiprocessor. The device
+// must run clusters of this size.
 inline int64_t clusteredProcessors(const DeviceInfo& device, int64_t cluster) {
+  if (cluster > 1 && device.resident_clusters) return (*device.resident_clusters)[cluster - 1] * cluster;
   const int64_t percent = cluster <= 2                   ? 100
                           : cluster == 4 || cluster == 8 ? 91
                           : cluster == 3                 ? 89

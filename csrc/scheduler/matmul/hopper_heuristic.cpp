@@ -29,6 +29,7 @@ class Candidate {
   }
 
   bool isLegal() const {
+    if (!device_.runsClustersOf(shape_.multicast * shape_.split_k)) return false;
     const int64_t slabs = shape_.tile_rows / (shape_.ping_pong ? 64 : 128) * rows_.operands;
     // With 192 registers of sums there is room for only a light epilogue.
     const bool light = sizes_.epilogue_bytes == 0 && sizes_.epilogue_work <= 16 && shape_.split_k == 1;

@@ -72,7 +72,7 @@ bool isFaster(const MatmulParams& a, const MatmulParams& b) {
 // All that the candidates depend on. A new member of one of these structs stops this from compiling.
 std::vector<int64_t> keyOf(const MatmulSizes& sizes, const Problem& problem) {
   const auto& [sides, batches, k, dtype, along_m, output_aligned, output_bytes, work, epilogue_bytes, tf32] = sizes;
-  const auto& [type, processors, capability, shared_bytes, vector_bytes, compiles] = problem.device;
+  const auto& [type, processors, capability, shared_bytes, vector_bytes, compiles, clusters] = problem.device;
   std::vector<int64_t> key{batches,
                            k,
                            static_cast<int64_t>(dtype),
@@ -88,6 +88,7 @@ std::vector<int64_t> keyOf(const MatmulSizes& sizes, const Problem& problem) {
                            shared_bytes,
                            vector_bytes,
                            problem.target->options.has(DisableOption::Wgmma)};
+  if (clusters) key.insert(key.end(), clusters->begin(), clusters->end());
   for (const auto& [extent, operands, k_major, aligned, may_skew, on_lines, prologue, element_bytes, bytes] : sides)
     key.insert(key.end(), {extent, operands, k_major, aligned, may_skew, on_lines, std::bit_cast<int64_t>(prologue),
                            element_bytes, bytes});

@@ -25,6 +25,7 @@ class Candidate {
   }
 
   bool isLegal() const {
+    if (!device_.runsClustersOf(loop_.multicast * loop_.split)) return false;
     if (width() > 256 || registers() > mostRegisters() || loop_.key_stages < (keepsRows() ? 2 : 3)) return false;
     // A single wgmma must fit the registers that the kernel starts with.
     const bool starts_small = (loop_.consumers + 1) * loop_.resident_blocks > 3;

@@ -6,7 +6,6 @@ namespace braze {
 
 std::vector<StreamingParams> listRowEpilogues(const ChainSizes& sizes, const DeviceInfo& device,
                                               const GpuModel& model) {
-  constexpr int64_t kMostBlocks = 8;
   MatmulSizes matmul{{sizes.rows, sizes.keys}, sizes.batches, sizes.depth, sizes.dtype};
   matmul.output_aligned = sizes.keys.extent % 8 == 0;
 
@@ -14,7 +13,7 @@ std::vector<StreamingParams> listRowEpilogues(const ChainSizes& sizes, const Dev
   std::vector<StreamingParams> candidates;
   for (const int64_t columns : {16, 32, 64, 128, 192, 256}) {
     const int64_t blocks = ceilDiv(sizes.keys.extent, columns);
-    if (blocks > (columns < 128 ? 1 : kMostBlocks)) continue;
+    if (blocks > 1 && (columns < 128 || !device.runsClustersOf(blocks))) continue;
     // Two barriers and two slots of 16 rows for each of the 8 warps.
     const int64_t exchange_bytes = blocks > 1 ? 16 * (8 + 16 * 4 * sizes.state_words) : 0;
     DeviceInfo usable = device;
