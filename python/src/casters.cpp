@@ -1,5 +1,7 @@
 #include "casters.h"
 
+#include "braze/base/format.h"
+
 namespace braze::python {
 namespace {
 
@@ -17,7 +19,9 @@ int currentGpu() {
 
 std::optional<Device> deviceFrom(nb::handle name) {
   if (name.is_none()) return std::nullopt;
-  std::string text = nb::str(name).c_str();
+  std::string text;
+  BRAZE_CHECK(nb::try_cast(nb::str(name), text), "the device is {}; expected cpu, cuda or cuda:N",
+              nb::repr(name).c_str());
   if (PyIndex_Check(name.ptr()) != 0) text.insert(0, "cuda:");
   // A call is quicker than a parse, and the next one mostly names the same device. Guarded by the GIL.
   static std::pair<std::string, Device> last{"cpu", Device::cpu()};

@@ -14,7 +14,8 @@ namespace nb = nanobind;
 
 namespace nanobind::detail {
 
-// Reads a T from whichever of `Sources` the object is.
+// Reads a T from whichever of `Sources` the object is. T must accept every one: the casters of lists and optionals
+// convert where an exception ends the process.
 template <typename T, typename... Sources>
 struct ConstructingCaster {
   using Source = std::variant<Sources...>;
@@ -41,8 +42,6 @@ template <>
 struct type_caster<braze::Scalar> : ConstructingCaster<braze::Scalar, bool, int64_t, double> {};
 template <>
 struct type_caster<braze::Operand> : ConstructingCaster<braze::Operand, braze::TensorView*, bool, int64_t, double> {};
-template <>
-struct type_caster<braze::Extent> : ConstructingCaster<braze::Extent, braze::TensorView*, int64_t> {};
 
 }  // namespace nanobind::detail
 

@@ -25,6 +25,52 @@ Axes axesOf(const TensorView* tensor, const Dims& dims) {
 Fusion* fusionOf(Value value) { return value->fusion(); }
 Fusion* fusionOf(const std::pair<Value, Value>& values) { return values.first->fusion(); }
 
+// What Python passes for a parameter, and how that becomes the argument. An Extent checks its value, so it is made here
+// and not in a caster.
+template <typename Parameter>
+struct Passed {
+  using Type = Parameter;
+  static Parameter convert(const char* /*op*/, Type value) { return value; }
+};
+
+template <>
+struct Passed<const Extent&> {
+  using Type = std::variant<Value, int64_t>;
+  static Extent convert(const char* op, const Type& size) {
+    try {
+      return std::visit([](auto value) { return Extent(value); }, size);
+    } catch (const Error& error) {
+      fail("{}: {}", op, error.what());
+    }
+  }
+};
+
+template <>
+struct Passed<const Extents&> {
+  using Type = std::vector<Passed<const Extent&>::Type>;
+  static Extents convert(const char* op, const Type& sizes) {
+    return mapped(sizes, [&](const auto& size) { return Passed<const Extent&>::convert(op, size); });
+  }
+};
+
+template <>
+struct Passed<const std::optional<Extent>&> {
+  using Type = std::optional<Passed<const Extent&>::Type>;
+  static std::optional<Extent> convert(const char* op, const Type& size) {
+    return size ? std::optional(Passed<const Extent&>::convert(op, *size)) : std::nullopt;
+  }
+};
+
+// A list's caster turns None into a null pointer.
+template <>
+struct Passed<const std::vector<Value>&> {
+  using Type = std::vector<Value>;
+  static Type convert(const char* op, Type tensors) {
+    BRAZE_CHECK(!contains(tensors, nullptr), "{}: the list holds None; expected only tensors", op);
+    return tensors;
+  }
+};
+
 class Binder {
  public:
   explicit Binder(nb::module_& module) : ops_(module, "Ops", "The ops that a fusion is made of.") {}
@@ -39,9 +85,10 @@ class Binder {
  private:
   template <typename Result, typename... Parameters, typename... Extras>
   void bind(const char* name, std::function<Result(Parameters...)> function, const Extras&... extras) {
-    const auto record = [name, function = std::move(function)](const Ops& ops, Parameters... arguments) {
+    const auto record = [name, function = std::move(function)](const Ops& ops,
+                                                               typename Passed<Parameters>::Type... arguments) {
       const FusionGuard guard(ops.fusion);
-      Result result = function(std::forward<Parameters>(arguments)...);
+      Result result = function(Passed<Parameters>::convert(name, arguments)...);
       BRAZE_CHECK(fusionOf(result) == ops.fusion, "{}: an operand belongs to another fusion", name);
       return result;
     };

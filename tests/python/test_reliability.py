@@ -52,6 +52,37 @@ def test_running_out_of_memory_with_arrays():
     assert run(x.numpy()).tolist() == x.outer(x).tolist()
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda ops, x, size: ops.reshape(x, [size]),
+        lambda ops, x, size: ops.expand(x, (size,)),
+        lambda ops, x, size: ops.pad(x, [0, size]),
+        lambda ops, x, size: ops.slice(x, [0], [size]),
+        lambda ops, x, size: ops.slice_axis(x, 0, 0, size),
+        lambda ops, x, size: ops.select(x, size, 0),
+        lambda ops, x, size: ops.full([size], 1, x.dtype()),
+        lambda ops, x, size: ops.uniform(0, 1, [size]),
+    ],
+)
+def test_a_size_that_is_no_integer(use):
+    fd = braze.FusionDefinition()
+    x = fd.define_tensor([-1])
+    for size in fd.define_scalar(), fd.define_scalar(1.5), x:
+        with pytest.raises(braze.Error, match=r"^\w+: a size is .*; expected an integer scalar"):
+            use(fd.ops, x, size)
+    with pytest.raises(TypeError):
+        use(fd.ops, x, 1.5)
+
+
+def test_arguments_that_a_caster_cannot_read():
+    fd = braze.FusionDefinition()
+    with pytest.raises(braze.Error, match="cat: the list holds None"):
+        fd.ops.cat([fd.define_tensor([-1]), None])
+    with pytest.raises(braze.Error, match="the device is"):
+        outer_product().execute([torch.ones(1)], device="\ud800")
+
+
 # A process finds its compiler once, so these need one of their own. The compiler has its mishap while the hook exists.
 AFTER_A_MISHAP = """
 import sys, pathlib, torch, test_reliability
