@@ -3,7 +3,8 @@
 #include <map>
 
 #include "braze/base/format.h"
-#include "braze/device/cuda_driver.h"
+#include "braze/device/cuda_context.h"
+#include "braze/device/devices.h"
 
 namespace braze {
 namespace {
@@ -33,8 +34,7 @@ struct Library {
 };
 
 const Library& lt() {
-  static const auto* const functions = new Library;
-  return *functions;
+  return processWide([] { return Library(); });
 }
 
 void check(int status) { BRAZE_CHECK(status == 0, "matmul: cuBLASLt failed: {}", lt().statusString(status)); }
@@ -52,10 +52,10 @@ std::shared_ptr<void> make(const Library::Kind& kind, Create create, Arguments..
 }
 
 Handle handleFor(Device device) {
-  static std::mutex mutex;
-  static std::map<int, Handle> handles;
+  const cuda::Context& context = cuda::contextOf(device);
+  static constinit WorkMutex mutex;
   const std::lock_guard lock(mutex);
-  Handle& handle = handles[device.index];
+  Handle& handle = processWide([] { return std::map<const cuda::Context*, Handle>(); })[&context];
   if (handle == nullptr) {
     const cuda::ContextGuard guard(device);
     check(lt().create(&handle));
@@ -79,6 +79,8 @@ LibraryGemm::LibraryGemm(const GemmShape& shape, Device device)
   operation_ = make(lt().operation, lt().createOperation, compute, libraryTypeOf(computeType(shape.dtype)));
   set<int32_t>(lt().operation, operation_, cuda::kMatmulTransposeA, shape.b.row_major ? 0 : 1);
   set<int32_t>(lt().operation, operation_, cuda::kMatmulTransposeB, shape.a.row_major ? 0 : 1);
+  if (const int processors = infoOf(device).processors; processors < cuda::gpu(device.index).info.processors)
+    set<int32_t>(lt().operation, operation_, cuda::kMatmulProcessorTarget, processors);
   if (shape.addend == GemmAddend::BiasRow) {
     set<uint32_t>(lt().operation, operation_, cuda::kMatmulEpilogue, cuda::kEpilogueBias);
     // The heuristic takes the bias's alignment from this address.

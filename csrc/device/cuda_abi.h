@@ -10,11 +10,15 @@ namespace braze::cuda {
 using Handle = void*;
 
 inline constexpr int kErrorOutOfMemory = 2;
+inline constexpr int kErrorStubLibrary = 34;
+inline constexpr int kErrorNoDevice = 100;
 inline constexpr int kDeviceMultiprocessorCount = 16;
 inline constexpr int kDeviceCapabilityMajor = 75;
 inline constexpr int kDeviceCapabilityMinor = 76;
 inline constexpr int kDeviceSharedMemoryOptIn = 97;
 inline constexpr int kDeviceMemoryPools = 115;
+inline constexpr int kDeviceClusterLaunch = 120;
+inline constexpr int kResourceMultiprocessors = 1;
 inline constexpr int kFunctionMaxDynamicShared = 8;
 inline constexpr int kLaunchClusterDimension = 4;
 inline constexpr int kLaunchProgrammaticSerialization = 6;
@@ -52,6 +56,13 @@ struct PoolProperties {
   unsigned char rest[64];
 };
 
+struct DeviceResource {
+  int type;
+  unsigned char internal[92];
+  unsigned multiprocessors;
+  unsigned char rest[44];
+};
+
 inline constexpr int kReal32F = 0;
 inline constexpr int kReal64F = 1;
 inline constexpr int kReal16F = 2;
@@ -63,6 +74,7 @@ inline constexpr int kMatmulTransposeA = 3;
 inline constexpr int kMatmulTransposeB = 4;
 inline constexpr int kMatmulEpilogue = 7;
 inline constexpr int kMatmulBiasPointer = 8;
+inline constexpr int kMatmulProcessorTarget = 15;
 inline constexpr int kEpilogueBias = 4;
 inline constexpr int kLayoutBatchCount = 5;
 inline constexpr int kLayoutBatchStride = 6;

@@ -4,7 +4,6 @@
 #include <shared_mutex>
 #include <string_view>
 
-#include "braze/base/device.h"
 #include "braze/base/kernel_abi.h"
 #include "braze/device/cuda_abi.h"
 #include "braze/device/shared_library.h"
@@ -13,12 +12,15 @@ namespace braze::cuda {
 
 struct Driver {
   const SharedLibrary& library;
-  int (*getErrorString)(int, const char**) = library["cuGetErrorString"];
   int (*deviceGet)(int*, int) = library["cuDeviceGet"];
   int (*deviceGetName)(char*, int, int) = library["cuDeviceGetName"];
   int (*deviceGetAttribute)(int*, int, int) = library["cuDeviceGetAttribute"];
   int (*primaryContextRetain)(Handle*, int) = library["cuDevicePrimaryCtxRetain"];
   int (*contextGetCurrent)(Handle*) = library["cuCtxGetCurrent"];
+  int (*contextGetDevice)(int*) = library["cuCtxGetDevice"];
+  int (*contextGetId)(Handle, uint64_t*) = library["cuCtxGetId"];
+  // Null before CUDA 12.4, which has no green contexts either.
+  int (*contextGetResource)(Handle, DeviceResource*, int) = SharedLibrary::Symbol{library.find("cuCtxGetDevResource")};
   int (*contextPush)(Handle) = library["cuCtxPushCurrent_v2"];
   int (*contextPop)(Handle*) = library["cuCtxPopCurrent_v2"];
   int (*contextSynchronize)() = library["cuCtxSynchronize"];
@@ -30,6 +32,7 @@ struct Driver {
   int (*moduleLoad)(Handle*, const void*) = library["cuModuleLoadData"];
   int (*moduleGetFunction)(Handle*, Handle, const char*) = library["cuModuleGetFunction"];
   int (*functionSetAttribute)(Handle, int, int) = library["cuFuncSetAttribute"];
+  int (*countResidentClusters)(int*, Handle, const LaunchConfig*) = library["cuOccupancyMaxActiveClusters"];
   int (*launch)(const LaunchConfig*, Handle, void**, void**) = library["cuLaunchKernelEx"];
   int (*encodeTensorMap)(TensorMap*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*,
                          const unsigned*, int, int, int, int) = library["cuTensorMapEncodeTiled"];
@@ -49,40 +52,21 @@ struct Driver {
   int (*eventElapsed)(float*, Handle, Handle) = library["cuEventElapsedTime"];
 };
 
+// 0 without a driver or a GPU. Throws if the driver is there but fails to start.
 int deviceCount();
 // The newest CUDA that the driver runs: 12080 for 12.8, and 0 without a driver.
 int driverVersion();
 
-// Throws where there is no GPU.
+// Throws where there is no GPU, or the driver isInherited().
 const Driver& driver();
 
 // Throws unless `result` is success.
 void check(int result, std::string_view action);
 
-// What braze keeps for each GPU.
-struct Gpu {
-  Handle context = nullptr;
-  // Null where the GPU has no pools, as some virtual ones.
-  Handle pool = nullptr;
-  DeviceInfo info;
-  std::string name;
-};
-const Gpu& gpu(int index);
+// Whether this process was forked from one that had started the driver. It cannot use the driver then.
+bool isInherited();
 
 // Waiting for a whole GPU while any thread captures a graph fails both. A capture holds this, and such waits share it.
 std::shared_mutex& captureMutex();
-
-// Makes a GPU's primary context, the one that the CUDA runtime and PyTorch use, current until this ends.
-class ContextGuard {
- public:
-  explicit ContextGuard(Handle context);
-  explicit ContextGuard(Device device) : ContextGuard(gpu(device.index).context) {}
-  ~ContextGuard();
-  ContextGuard(const ContextGuard&) = delete;
-  ContextGuard& operator=(const ContextGuard&) = delete;
-
- private:
-  bool pushed_ = false;
-};
 
 }  // namespace braze::cuda

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "braze/device/cuda_driver.h"
+#include "braze/device/cuda_context.h"
 
 namespace braze {
 namespace {
@@ -44,8 +44,11 @@ CudaGraph::CudaGraph(Device device, const std::function<void(Stream)>& enqueue) 
   Handle instance = nullptr;
   cuda::check(driver().graphInstantiate(&instance, graph, 0), kAction);
   // The driver lets a launch that is under way finish.
-  instance_ = {instance, [device](Handle each) {
-                 const cuda::ContextGuard destroying(device);
+  instance_ = {instance, [&context = cuda::contextOf(device)](Handle each) {
+                 // A context of the caller's may be gone, and its graphs with it.
+                 if (cuda::isInherited() || (context.number != 0 && context.number != cuda::callersContextNumber()))
+                   return;
+                 const cuda::ContextGuard destroying(context);
                  driver().instanceDestroy(each);
                }};
 }

@@ -9,7 +9,7 @@
 
 namespace braze {
 
-// Machine code that is ready to run on one device.
+// Machine code that is ready to run on one device. On a GPU it runs in the context that it was loaded in.
 class LoadedKernel {
  public:
   virtual ~LoadedKernel() = default;

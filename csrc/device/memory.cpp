@@ -1,6 +1,5 @@
 #include "braze/device/memory.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <bit>
@@ -8,10 +7,9 @@
 #include <cstring>
 #include <deque>
 #include <functional>
-#include <mutex>
 
 #include "braze/base/format.h"
-#include "braze/device/cuda_driver.h"
+#include "braze/device/cuda_context.h"
 #include "braze/device/devices.h"
 
 namespace braze {
@@ -26,7 +24,7 @@ class FreedBlocks {
       : most_bytes_(most_bytes), release_(std::move(release)) {}
 
   void* take(int64_t bytes) {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(mutex_);
     for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block) {
       if (block->second != bytes) continue;
       void* memory = block->first;
@@ -40,7 +38,7 @@ class FreedBlocks {
   void give(void* memory, int64_t bytes) {
     constexpr size_t kMostBlocks = 256;
     if (bytes > most_bytes_) return release_(memory);
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(mutex_);
     blocks_.emplace_back(memory, bytes);
     for (kept_ += bytes; kept_ > most_bytes_ || blocks_.size() > kMostBlocks; blocks_.pop_front()) {
       release_(blocks_.front().first);
@@ -48,9 +46,8 @@ class FreedBlocks {
     }
   }
 
-  std::mutex mutex;
-
  private:
+  Mutex mutex_;
   int64_t most_bytes_;
   std::function<void(void*)> release_;
   std::deque<std::pair<void*, int64_t>> blocks_;  // The latest last.
@@ -59,29 +56,30 @@ class FreedBlocks {
 
 // malloc would hand large blocks back to the system, and every call would fault them in again.
 FreedBlocks& hostBlocks() {
-  static FreedBlocks& blocks = *[] {
-    // A child must not inherit the lock from a thread that it lacks.
-    const auto unlock = [] { hostBlocks().mutex.unlock(); };
-    pthread_atfork([] { hostBlocks().mutex.lock(); }, unlock, unlock);
-    return new FreedBlocks(int64_t{256} << 20, std::free);
-  }();
-  return blocks;
+  return processWide([] { return FreedBlocks(int64_t{256} << 20, std::free); });
 }
 
-void freeOnGpu(void* memory, const cuda::Gpu& gpu, Stream stream) {
-  const cuda::ContextGuard guard(gpu.context);
-  cuda::driver().freeAsync(memory, stream);
+void freeOnGpu(void* memory, const cuda::Gpu& gpu, const cuda::Context& context, Stream stream) {
+  if (cuda::isInherited()) return;
+  // A context that the caller has left may be gone, and its streams too. Waiting for the primary one waits for all
+  // green ones.
+  const bool left = context.number != 0 && context.number != cuda::callersContextNumber();
+  const cuda::ContextGuard guard(left ? gpu.primary : context);
+  if (left) {
+    const std::shared_lock no_capture(cuda::captureMutex());
+    cuda::driver().contextSynchronize();
+  }
+  cuda::driver().freeAsync(memory, left ? nullptr : stream);
 }
 
-// The driver's pool takes half as long as a launch. These serve only the default stream, whose order they can rely on.
+// The driver's pool takes half as long as a launch. These serve only the primary context's default stream, whose order
+// they can rely on.
 FreedBlocks& smallGpuBlocks(int index) {
-  static auto& all = *[] {
-    auto* made = new std::deque<FreedBlocks>;
-    for (int i = 0; i < cuda::deviceCount(); ++i)
-      made->emplace_back(int64_t{8} << 20, [i](void* memory) { freeOnGpu(memory, cuda::gpu(i), nullptr); });
-    return made;
-  }();
-  return all[index];
+  auto& all = processWide([] { return std::vector<Lazy<FreedBlocks>>(cuda::deviceCount()); });
+  return all[index].get([&] {
+    return FreedBlocks(int64_t{8} << 20,
+                       [&gpu = cuda::gpu(index)](void* memory) { freeOnGpu(memory, gpu, gpu.primary, nullptr); });
+  });
 }
 
 // Large blocks ask for huge pages, which fault in several times as fast.
@@ -117,16 +115,18 @@ std::shared_ptr<void> allocate(int64_t bytes, Device device, Stream stream) {
   BRAZE_CHECK(stream == nullptr || !isCapturing(device, stream),
               "braze cannot allocate while a CUDA graph is captured; supply memory through a Host");
   bytes = roundUp(bytes, 256);
-  FreedBlocks* kept = stream == nullptr && bytes <= int64_t{1} << 20 ? &smallGpuBlocks(device.index) : nullptr;
+  const cuda::Context& context = cuda::contextOf(device);
+  FreedBlocks* kept =
+      context.number == 0 && stream == nullptr && bytes <= int64_t{1} << 20 ? &smallGpuBlocks(device.index) : nullptr;
   void* memory = kept != nullptr ? kept->take(bytes) : nullptr;
   if (memory == nullptr) {
-    const cuda::ContextGuard guard(gpu.context);
+    const cuda::ContextGuard guard(context);
     const int result = cuda::driver().allocateAsync(&memory, bytes, gpu.pool, stream);
     BRAZE_CHECK(result != cuda::kErrorOutOfMemory, "out of memory: cannot allocate {} bytes on {}", bytes, device);
     cuda::check(result, "allocating memory");
   }
   if (kept != nullptr) return {memory, [kept, bytes](void* block) { kept->give(block, bytes); }};
-  return {memory, [&gpu, stream](void* block) { freeOnGpu(block, gpu, stream); }};
+  return {memory, [&gpu, &context, stream](void* block) { freeOnGpu(block, gpu, context, stream); }};
 }
 
 void copyBytes(void* to, Device to_device, const void* from, Device from_device, int64_t bytes) {

@@ -2,7 +2,9 @@
 
 #include "braze/base/format.h"
 #include "braze/base/hash.h"
+#include "braze/base/locks.h"
 #include "braze/cache/lru_cache.h"
+#include "braze/device/cuda_context.h"
 #include "braze/device/devices.h"
 #include "braze/runtime/executable.h"
 #include "braze/runtime/tuner.h"
@@ -36,10 +38,9 @@ Plan planFor(const Fusion& fusion, const Signature& signature, const Options& op
 
 struct FusionExecutorCache::State {
   std::unique_ptr<Fusion> fusion;
-  std::once_flag frozen;
-  std::optional<SignatureReader> reader;
+  Lazy<SignatureReader> reader;
   LruCache<std::vector<int64_t>, Executable, IntegersHash> plans{kMostPlans};
-  std::mutex latest_mutex;
+  Mutex latest_mutex;
   std::shared_ptr<const Executable> latest;
 };
 
@@ -58,25 +59,27 @@ std::vector<Tensor> FusionExecutorCache::runFusionWithInputs(const Arguments& ar
                                                              const RunOptions& run_options) {
   Fusion& fusion = *state_->fusion;
   const CallInputs inputs(fusion, arguments, run_options);
-  std::call_once(state_->frozen, [&] {
+  const SignatureReader& reader = state_->reader.get([&] {
     fusion.freeze();
-    state_->reader.emplace(fusion);
+    return SignatureReader(fusion);
   });
   const Options options = run_options.inForce();
   thread_local std::vector<int64_t> key;
-  key = {options.enable.bits(), options.disable.bits(), options.dump.bits()};
-  state_->reader->appendKey(inputs, run_options, key);
+  key = {cuda::callersContextNumber(), options.enable.bits(), options.disable.bits(), options.dump.bits()};
+  reader.appendKey(inputs, run_options, key);
 
   Host own;
   Host& host = run_options.host != nullptr ? *run_options.host : own;
   std::shared_ptr<const Executable> executable = state_->plans.find(key);
   if (executable == nullptr) {
     // A host or a timer may run another fusion on this thread meanwhile.
-    const std::vector<int64_t> own_key = key;
+    std::vector<int64_t> own_key = key;
     auto made = std::make_shared<Executable>(
-        planFor(fusion, state_->reader->read(inputs, run_options), options, host),
+        planFor(fusion, reader.read(inputs, run_options), options, host),
         [&](const auto& launches) { return loadKernels(launches, options); },
         Executable::Settings{options.has(EnableOption::CudaGraphs)});
+    // The context is known only once its GPU is open, and planning may have opened it.
+    own_key[0] = cuda::callersContextNumber();
     executable = state_->plans.insert(own_key, std::move(made));
   }
   {

@@ -2,8 +2,6 @@
 
 #include <atomic>
 #include <iostream>
-
-#include <mutex>
 #include <set>
 #include <span>
 
@@ -11,11 +9,12 @@
 #include "braze/base/files.h"
 #include "braze/base/format.h"
 #include "braze/base/hash.h"
+#include "braze/base/locks.h"
 #include "braze/cache/kernel_store.h"
 #include "braze/cache/lru_cache.h"
 #include "braze/codegen/printer.h"
 #include "braze/device/compilers.h"
-#include "braze/device/devices.h"
+#include "braze/device/cuda_context.h"
 #include "braze/device/threads.h"
 #include "braze/runtime/plan.h"
 
@@ -26,28 +25,25 @@ std::atomic<size_t> kernels_loaded = 0;
 
 // It is in the cache before it is compiled, so that other threads wait for it. A step that throws is tried again.
 struct Entry {
-  std::once_flag compiled;
-  std::once_flag loaded;
-  std::atomic<bool> ready = false;
-  std::string binary;
-  std::shared_ptr<LoadedKernel> kernel;
+  Lazy<std::string> binary;
+  Lazy<std::shared_ptr<LoadedKernel>> kernel;
 };
 
 std::shared_ptr<Entry> entryOf(const KernelLaunch& launch) {
-  static auto& entries = *new LruCache<std::string, Entry>(4096);
-  return entries.insert(toString(launch.device) + digestOf(launch.source), std::make_shared<Entry>());
+  auto& entries = processWide([] { return LruCache<std::string, Entry>(4096); });
+  const int64_t context = launch.device.isCuda() ? cuda::contextOf(launch.device).number : 0;
+  return entries.insert(format("{} {} {}", launch.device, context, digestOf(launch.source)), std::make_shared<Entry>());
 }
 
 const std::string& digestOfHeaders() {
-  static const std::string digest =
-      digestOf(join(kernelHeaders(), "", [](const EmbeddedHeader& header) { return header.text; }));
-  return digest;
+  return processWide(
+      [] { return digestOf(join(kernelHeaders(), "", [](const EmbeddedHeader& header) { return header.text; })); });
 }
 
 std::string binaryOf(const KernelLaunch& launch, const Options& options) {
   std::optional<CudaCompiler> nvrtc;
   if (launch.device.isCuda()) {
-    const int capability = infoOf(launch.device).compute_capability;
+    const int capability = cuda::gpu(launch.device.index).info.compute_capability;
     BRAZE_CHECK(capability >= 80, "{} has compute capability {}.{}; expected 8.0 or newer", launch.device,
                 capability / 10, capability % 10);
     nvrtc.emplace(capability);
@@ -78,14 +74,15 @@ std::vector<std::shared_ptr<LoadedKernel>> loadKernels(const std::vector<const K
   std::set<const Entry*> seen;
   std::vector<size_t> missing;
   for (size_t i = 0; i < launches.size(); ++i) {
-    if ((!entries[i]->ready || dumps(i)) && seen.insert(entries[i].get()).second) missing.push_back(i);
+    if ((entries[i]->kernel.find() == nullptr || dumps(i)) && seen.insert(entries[i].get()).second)
+      missing.push_back(i);
   }
   parallelFor(std::ssize(missing), [&](int64_t first, int64_t last) {
     for (const size_t i : std::span(missing).subspan(first, last - first)) {
       bool compiled_here = false;
-      std::call_once(entries[i]->compiled, [&] {
-        entries[i]->binary = binaryOf(*launches[i], options);
+      entries[i]->binary.get([&] {
         compiled_here = true;
+        return binaryOf(*launches[i], options);
       });
       // Only compiling prints it.
       if (!compiled_here && dumps(i)) binaryOf(*launches[i], options);
@@ -93,15 +90,19 @@ std::vector<std::shared_ptr<LoadedKernel>> loadKernels(const std::vector<const K
   });
   // On this thread, which is the one that knows whether a CUDA graph is being captured.
   for (const size_t i : missing) {
-    Entry& entry = *entries[i];
-    std::call_once(entry.loaded, [&] {
-      entry.kernel = loadKernel(entry.binary, launches[i]->name, launches[i]->device);
-      std::string().swap(entry.binary);
-      ++kernels_loaded;
-      entry.ready = true;
+    std::string& binary = *entries[i]->binary.find();
+    bool loaded_here = false;
+    entries[i]->kernel.get([&] {
+      loaded_here = true;
+      return loadKernel(binary, launches[i]->name, launches[i]->device);
     });
+    if (!loaded_here) continue;
+    // Only now: a child that is forked any earlier loads it again.
+    const auto no_fork = delayForks();
+    std::string().swap(binary);
+    ++kernels_loaded;
   }
-  return mapped(entries, [](const std::shared_ptr<Entry>& entry) { return entry->kernel; });
+  return mapped(entries, [](const std::shared_ptr<Entry>& entry) { return *entry->kernel.find(); });
 }
 
 size_t countKernels() { return kernels_loaded; }

@@ -2,7 +2,7 @@
 #include <latch>
 #include <thread>
 
-#include "braze/device/cuda_driver.h"
+#include "braze/device/cuda_context.h"
 #include "braze/runtime/graph_replay.h"
 #include "support/tuning.h"
 

@@ -14,6 +14,9 @@ namespace {
 
 TEST(CudaAbiTest, DriverConstants) {
   EXPECT_EQ(kErrorOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(kErrorStubLibrary, CUDA_ERROR_STUB_LIBRARY);
+  EXPECT_EQ(kErrorNoDevice, CUDA_ERROR_NO_DEVICE);
+  EXPECT_EQ(kDeviceClusterLaunch, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
   EXPECT_EQ(kDeviceMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   EXPECT_EQ(kDeviceCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   EXPECT_EQ(kDeviceCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -46,6 +49,7 @@ TEST(CudaAbiTest, LibraryConstants) {
   EXPECT_EQ(kMatmulTransposeB, CUBLASLT_MATMUL_DESC_TRANSB);
   EXPECT_EQ(kMatmulEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE);
   EXPECT_EQ(kMatmulBiasPointer, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+  EXPECT_EQ(kMatmulProcessorTarget, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET);
   EXPECT_EQ(kEpilogueBias, CUBLASLT_EPILOGUE_BIAS);
   EXPECT_EQ(kLayoutBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT);
   EXPECT_EQ(kLayoutBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
@@ -57,6 +61,14 @@ TEST(CudaAbiTest, LibraryConstants) {
   EXPECT_EQ(kPreferenceAlignmentD, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
   EXPECT_EQ(kReduceInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
 }
+
+#if CUDA_VERSION >= 12040
+TEST(CudaAbiTest, ResourcesOfAGreenContext) {
+  EXPECT_EQ(kResourceMultiprocessors, CU_DEV_RESOURCE_TYPE_SM);
+  EXPECT_EQ(sizeof(DeviceResource), sizeof(CUdevResource));
+  EXPECT_EQ(offsetof(DeviceResource, multiprocessors), offsetof(CUdevResource, sm.smCount));
+}
+#endif
 
 TEST(CudaAbiTest, Structures) {
   EXPECT_EQ(sizeof(TensorMap), sizeof(CUtensorMap));

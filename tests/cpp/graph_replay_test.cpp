@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "braze/device/cuda_driver.h"
+#include "braze/device/cuda_context.h"
 #include "support/fixture.h"
 
 namespace braze::test {
