@@ -24,6 +24,7 @@ bool isFromTorch(const nb::tuple& inputs) {
 
 Call::Call(FusionDefinition& definition, const nb::tuple& inputs, RunOptions options, bool guarded)
     : definition_(definition), options_(std::move(options)) {
+  TorchCaller::adoptThreadCount();
   if (isFromTorch(inputs)) callers_.emplace<TorchCaller>(guarded);
   options_.host = caller_ = std::visit([](Caller& caller) { return &caller; }, callers_);
   arguments_.reserve(inputs.size());
@@ -65,6 +66,7 @@ nb::list Call::run() {
   for (int64_t i = std::ssize(outputs); i-- > 0;) {
     PyList_SET_ITEM(results.ptr(), i, caller_->exportTensor(outputs[i]).release().ptr());
   }
+  caller_->finish(results);
   return results;
 }
 

@@ -13,6 +13,8 @@ class Caller : public Host {
   // The result borrows the object's memory.
   virtual Tensor importTensor(nb::handle object, bool written) = 0;
   virtual nb::object exportTensor(const Tensor& tensor) = 0;
+  // May replace the exported outputs.
+  virtual void finish(const nb::list& /*outputs*/) {}
   // Where a fusion without input tensors runs.
   virtual Device usualDevice() = 0;
   // Empty for braze's own sequence.
@@ -41,9 +43,11 @@ class TorchCaller final : public Caller {
   // `guarded`: torch.compile vouches for the inputs, and tracks writes to them itself.
   explicit TorchCaller(bool guarded) : guarded_(guarded) {}
 
-  // Whether the process has imported PyTorch. Only these two work before it has, or with too old a version.
+  // Whether the process has imported PyTorch. Only these three work before it has, or with too old a version.
   static bool isLoaded();
   static bool isTensor(nb::handle object);
+  // OpenMP keeps a count of threads for each thread, and PyTorch sets a new thread's only when it first needs it.
+  static void adoptThreadCount();
 
   // A 0-D tensor from the device's generator. A GPU's seed is drawn on the host, which saves a launch, unless it is to
   // be `on_device`, other threads may draw too, or a CUDA graph may have to draw it anew. The value is the same either
@@ -52,6 +56,7 @@ class TorchCaller final : public Caller {
 
   Tensor importTensor(nb::handle object, bool written) override;
   nb::object exportTensor(const Tensor& tensor) override;
+  void finish(const nb::list& outputs) override;
   Device usualDevice() override;
   std::optional<Argument> drawSeed(const RunOptions& options) override;
 
@@ -60,7 +65,13 @@ class TorchCaller final : public Caller {
   std::shared_ptr<void> allocateScratch(int64_t bytes, Device device) override;
 
  private:
+  // Refuses what autograd would lose, or notes it for finish().
+  void trackForAutograd(nb::handle object, const Tensor& tensor, bool written);
+
   bool guarded_;
+  // The inputs that require a gradient, and those that are updated.
+  std::vector<nb::handle> differentiable_;
+  std::vector<nb::handle> updated_;
   // The tensors made for this call that have not been handed out yet.
   std::vector<nb::object> made_;
   std::optional<std::pair<Device, Stream>> last_stream_;

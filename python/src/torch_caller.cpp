@@ -45,6 +45,13 @@ struct Torch {
   nb::object exchange_device = module.attr("cuda").attr("_exchange_device");
   nb::object restore_device = module.attr("cuda").attr("_maybe_exchange_device");
   nb::object is_neg = module.attr("Tensor").attr("is_neg");
+  nb::object storage_of = module.attr("Tensor").attr("untyped_storage");
+  nb::object offset_of = module.attr("Tensor").attr("storage_offset");
+  nb::object bytes_of = module.attr("UntypedStorage").attr("nbytes");
+  nb::object is_grad_enabled = module.attr("is_grad_enabled");
+  nb::object forward_ad = nb::module_::import_("torch.autograd.forward_ad");
+  nb::object dual_level_name = nb::steal(PyUnicode_InternFromString("_current_level"));
+  nb::object requires_grad_name = nb::steal(PyUnicode_InternFromString("requires_grad"));
   nb::object thread_frames = nb::module_::import_("sys").attr("_current_frames");
   nb::object waiting = nb::module_::import_("threading").attr("Condition").attr("wait").attr("__code__");
   std::vector<nb::object> types;
@@ -79,6 +86,24 @@ DLTensor describe(nb::handle tensor) {
 }
 
 char* dataOf(const DLTensor& tensor) { return static_cast<char*>(tensor.data) + tensor.byte_offset; }
+
+// Without storage, a tensor's address is just its offset. Few real addresses are as low.
+bool mayLackStorage(const Tensor& tensor) {
+  constexpr uintptr_t kLargestOffset = uintptr_t{1} << 37;
+  return reinterpret_cast<uintptr_t>(tensor.data) < kLargestOffset;
+}
+
+void checkStorage(nb::handle object, const Tensor& tensor) {
+  if (tensor.numel() == 0) return;
+  const int64_t start = nb::cast<int64_t>(torch().offset_of(object)) * sizeOf(tensor.dtype);
+  const int64_t end = start + (offsetRange(tensor.sizes, tensor.strides).high + 1) * sizeOf(tensor.dtype);
+  // A storage may claim a size and have no address, as a fake tensor's does.
+  const bool is_null = reinterpret_cast<intptr_t>(tensor.data) == start;
+  const int64_t bytes = is_null ? 0 : nb::cast<int64_t>(torch().bytes_of(torch().storage_of(object)));
+  BRAZE_CHECK(bytes >= end,
+              "execute: the input {} has no memory for its elements: its storage has {} bytes; expected at least {}",
+              tensor, bytes, end);
+}
 
 class CurrentGpu {
  public:
@@ -152,16 +177,45 @@ bool TorchCaller::isTensor(nb::handle object) {
   return type != nullptr && PyObject_TypeCheck(object.ptr(), type) != 0;
 }
 
+void TorchCaller::adoptThreadCount() {
+  thread_local bool adopted = false;
+  if (adopted || !isLoaded()) return;
+  if (const nb::object ask = nb::getattr(loadedModule("torch"), "get_num_threads", nb::none()); !ask.is_none()) ask();
+  adopted = true;
+}
+
 Tensor TorchCaller::importTensor(nb::handle object, bool written) {
   BRAZE_CHECK(isTensor(object), "execute: an input is a {}; expected a torch.Tensor, like the first, or a number",
               nb::inst_name(object).c_str());
   Tensor tensor = fromDLPack(describe(object));
   tensor.owner = borrowedOwner(object);
+  // torch.compile's inputs are many, and asking for each one's storage would show in the time of a call.
+  if (guarded_ && !mayLackStorage(tensor)) return tensor;
+  if (mayLackStorage(tensor) && !written && nb::cast<bool>(object.attr("_is_zerotensor")()))
+    return importTensor(made_.emplace_back(object.attr("clone")()), false);
+  checkStorage(object, tensor);
   if (guarded_) return tensor;
   BRAZE_CHECK(torch().is_neg(object).ptr() == Py_False,
               "execute: the input {} is a lazily negated view; expected the result of resolve_neg()", tensor);
-  if (written) torch().module.attr("autograd").attr("graph").attr("increment_version")(object);
+  trackForAutograd(object, tensor, written);
   return tensor;
+}
+
+void TorchCaller::trackForAutograd(nb::handle object, const Tensor& tensor, bool written) {
+  if (nb::cast<int>(nb::getattr(torch().forward_ad, torch().dual_level_name)) >= 0) {
+    BRAZE_CHECK(torch().forward_ad.attr("unpack_dual")(object).attr("tangent").is_none(),
+                "execute: the input {} has a forward-mode tangent, which a fusion cannot carry; expected its primal",
+                tensor);
+  }
+  if (nb::getattr(object, torch().requires_grad_name).is(Py_True)) differentiable_.push_back(object);
+  if (!written) return;
+  torch().module.attr("autograd").attr("graph").attr("increment_version")(object);
+  updated_.push_back(object);
+}
+
+void TorchCaller::finish(const nb::list& outputs) {
+  if (differentiable_.empty() || torch().is_grad_enabled().is(Py_False)) return;
+  nb::module_::import_("braze.gradients").attr("refuse_gradients")(differentiable_, updated_, outputs);
 }
 
 nb::object TorchCaller::exportTensor(const Tensor& tensor) {

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.autograd import forward_ad
 
 import braze
 from braze import DataType, FusionDefinition, _core
@@ -241,6 +242,65 @@ def test_a_write_to_a_view_is_seen_by_autograd(of_an_input, device):
     views[0 if of_an_input else 1].mul_(5)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_a_gradient_through_execute_is_refused(device):
+    x, target = torch.ones(3, device=device, requires_grad=True), torch.zeros(3, device=device)
+    with FusionDefinition() as fd:
+        tensor = fd.from_pytorch(x)
+        fd.add_output(tensor * 3, fd.from_pytorch(target))
+        fd.add_output(-tensor)
+    with torch.no_grad():
+        assert not fd.execute([x, target])[0].requires_grad
+    (y,) = fd.execute([x, target])
+    assert (y.tolist(), target.tolist()) == ([-1] * 3, [3] * 3)
+    for result in y, target:
+        with pytest.raises(braze.Error, match="has no backward pass"):
+            torch.autograd.grad((result + x).sum(), x)
+
+
+def test_a_tangent_is_refused(device):
+    x = torch.ones(3, device=device)
+    fd = defined(lambda o, x: -x, x)
+    with forward_ad.dual_level():
+        assert fd.execute([x])[0].tolist() == [-1] * 3
+        with pytest.raises(braze.Error, match="has a forward-mode tangent"):
+            fd.execute([forward_ad.make_dual(x, x.clone())])
+
+
+def test_a_zero_tensor_is_read_as_zeros(device):
+    zeros = torch._efficientzerotensor(7, device=device)[2:]
+    assert defined(lambda o, x: x + 1, zeros).execute([zeros])[0].tolist() == [1] * 5
+
+
+@pytest.mark.parametrize(("through", "kept"), [("execute", 0), ("execute", 32), ("compile", 0)])
+def test_a_storage_that_is_too_small_is_an_error(through, kept, device):
+    x = torch.ones(9, device=device)[2:]
+    fd, compiled = defined(lambda o, x: -x, x), torch.compile(lambda x: -x, backend="braze")
+    run = compiled if through == "compile" else lambda x: fd.execute([x])[0]
+    assert run(x).tolist() == [-1] * 7
+    x.untyped_storage().resize_(kept)
+    with pytest.raises(braze.Error, match=f"its storage has {kept} bytes; expected at least 36"):
+        run(x)
+
+
+CALLING_FROM_A_NEW_THREAD = """
+import os, threading, torch, braze
+torch.set_num_threads(1)
+x = torch.ones(2**20)
+with braze.FusionDefinition() as fd:
+    fd.add_output(-fd.from_pytorch(x))
+fd.execute([x])
+def call():
+    before = len(os.listdir("/proc/self/task"))
+    fd.execute([x])
+    print(len(os.listdir("/proc/self/task")) - before)
+threading.Thread(target=call).start()
+"""
+
+
+def test_a_new_thread_uses_pytorchs_thread_count():
+    assert run_python(CALLING_FROM_A_NEW_THREAD, OMP_NUM_THREADS=4).stdout.split() == ["0"]
 
 
 def test_a_cpu_scalar_joins_any_device(device):
