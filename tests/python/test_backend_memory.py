@@ -125,6 +125,8 @@ def test_as_strided_sees_eagers_memory(device):
 
 library = torch.library.Library("braze_tests", "FRAGMENT")
 library.define("await_delivery() -> ()")
+library.define("release() -> ()")
+torch.fx.node.has_side_effect(torch.ops.braze_tests.release.default)
 torch.fx.node.has_side_effect(torch.ops.braze_tests.await_delivery.default)
 
 
@@ -145,6 +147,26 @@ def test_no_work_moves_across_a_wait():
     compiled(x := torch.zeros(1))
     deliveries.append(x)
     assert [result.item() for result in compiled(x)] == [1, 12]
+
+
+def test_no_work_sinks_below_a_signal():
+    def function(x, sent):
+        order = (x + 1).cumprod(0)
+        copy = sent * 2
+        torch.ops.braze_tests.release()
+        return copy + order
+
+    def release():
+        if released:
+            released.pop().fill_(10)
+
+    released = []
+    library.impl("release", release, "CompositeExplicitAutograd")
+    compiled, recorder = recorded(function)
+    compiled(x := torch.zeros(1), sent := torch.ones(1))
+    released.append(sent)
+    assert compiled(x, sent).item() == 3
+    assert set(schedulers_of(recorder.report())) == {"pointwise"}
 
 
 seen = []

@@ -1,6 +1,8 @@
 """Walks among the nodes of a graph."""
 
+import operator
 from collections.abc import Callable
+from typing import Any
 
 from torch import fx
 
@@ -10,6 +12,18 @@ def operands_with_repeats(node: fx.Node, skipped: int = 0) -> list[fx.Node]:
     operands: list[fx.Node] = []
     fx.map_arg((node.args[skipped:], node.kwargs), operands.append)
     return operands
+
+
+def results_of(graph: fx.Graph) -> list[Any]:
+    results = graph.output_node().args[0]
+    return list(results) if isinstance(results, (list, tuple)) else [results]
+
+
+def subgraphs_of(node: fx.Node) -> list[fx.Graph]:
+    """The graphs that a higher-order op runs."""
+    names = [str(operand.target) for operand in node.all_input_nodes if operand.op == "get_attr"]
+    attributes = [operator.attrgetter(name)(node.graph.owning_module) for name in names]
+    return [attribute.graph for attribute in attributes if isinstance(attribute, fx.GraphModule)]
 
 
 def chain_of_views(view: fx.Node, is_link: Callable[[fx.Node], bool]) -> tuple[fx.Node, list[fx.Node]]:

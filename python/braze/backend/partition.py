@@ -9,6 +9,7 @@ from torch import fx
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from braze.backend.effects import is_update, written_by
+from braze.backend.nodes import subgraphs_of
 from braze.backend.sizes import Sizes
 from braze.backend.support import Support, operands_of
 from braze.backend.tensors import storages_of, value_of
@@ -52,9 +53,12 @@ def partition(graph: fx.Graph, support: Support, sizes: Sizes) -> list[Stage]:
 
 
 def _is_barrier(node: fx.Node) -> bool:
-    """An op that is there only for its effect, such as a wait for a stream. ATen's own are just assertions."""
-    target = node.target
-    return isinstance(target, torch._ops.OpOverload) and target.namespace != "aten" and not target._schema.returns
+    """An op that is there only for its effect, such as a wait for a stream, or a higher-order op around one."""
+    target = node.args[1] if node.target is torch.ops.higher_order.with_effects else node.target
+    if not isinstance(target, torch._ops.OpOverload):
+        return any(_is_barrier(inner) for graph in subgraphs_of(node) for inner in graph.nodes)
+    # ATen's own are just assertions.
+    return target.namespace != "aten" and not target._schema.returns
 
 
 def _predecessors(nodes: list[fx.Node], support: Support, sizes: Sizes) -> dict[fx.Node, list[fx.Node]]:
@@ -82,7 +86,7 @@ def _earliest_stages(
 ) -> tuple[dict[fx.Node, int], dict[fx.Node, int]]:
     """Also, for each fused node, the stage that follows the eager ops written before it. Stage 0 fuses nothing."""
     stage: dict[fx.Node, int] = {}
-    written_in = {}
+    written_in: dict[fx.Node, int] = {}
     last_eager, floor = 0, 1
     for node in nodes:
         before = [other for other in predecessors[node] if other in stage]
@@ -92,6 +96,8 @@ def _earliest_stages(
         elif _is_barrier(node):
             stage[node] = last_eager = max(stage.values(), default=0)
             floor = last_eager + 1
+            # Nor may work sink below it: it may signal that the work is done.
+            written_in = {other: min(latest, last_eager) for other, latest in written_in.items()}
         else:
             stage[node] = last_eager = max([last_eager, *(stage[other] for other in before)])
     return stage, written_in
