@@ -3,22 +3,50 @@
 So they follow `torch.manual_seed`, differ between replays of a CUDA graph, and give the same values when recomputed.
 """
 
+import functools
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, fx
 from torch._guards import detect_fake_mode
 from torch.utils.checkpoint import CheckpointPolicy
 
+from braze import _core
 from braze.backend.tensors import is_supported, value_of
+from braze.data_types import data_type_of
 
 aten = torch.ops.aten
 
-# Only translations give it values, so it needs no kernel.
 _library = torch.library.Library("braze", "FRAGMENT")
 _library.define("random(SymInt[] size, Tensor seed, int stream, bool normal, ScalarType dtype) -> Tensor")
 RANDOM = torch.ops.braze.random.default
 
 _LARGEST_SEED = 2**63 - 1
 _IS_NORMAL = {aten.rand.default: False, aten.randn.default: True}
+
+
+@torch.library.impl(RANDOM.name(), "CompositeExplicitAutograd", lib=_library)
+def _random(size: Sequence[int], seed: Tensor, stream: int, normal: bool, dtype: torch.dtype) -> Tensor:
+    """For a call outside a fusion. A value depends only on its place in row-major order, so any shape is one row."""
+    (row,) = _random_row(seed.device, stream, normal, dtype).run(math.prod(size), seed)
+    return aten._unsafe_view(row, size)
+
+
+@torch.library.register_fake(RANDOM.name(), lib=_library)
+def _fake_random(size: Sequence[int], seed: Tensor, _stream: int, _normal: bool, dtype: torch.dtype) -> Tensor:
+    return seed.new_empty(size, dtype=dtype)
+
+
+@functools.cache
+def _random_row(device: torch.device, stream: int, normal: bool, dtype: torch.dtype) -> _core.Region:
+    definition = _core.Definition()
+    count, seed = definition.define_scalar(_core.DataType.Int), definition.define_tensor([], _core.DataType.Int)
+    ops = definition.make_ops()
+    draw = ops.normal if normal else ops.uniform
+    values = draw(0, 1, [count], rng_seed=seed, dtype=data_type_of(dtype), stream=stream, device=str(device))
+    definition.add_output(values)
+    return _core.Region(definition, device, (), ())
 
 
 def is_seed(node: fx.Node) -> bool:
