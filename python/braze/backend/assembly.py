@@ -10,6 +10,8 @@ import torch
 from torch import fx
 
 from braze import _core
+from braze.backend.aliases import aliased_results
+from braze.backend.autograd import is_gradient, plain_gradient
 from braze.backend.convolutions import convolve_channels_last
 from braze.backend.effects import is_update
 from braze.backend.in_place import scatter_into_inputs, scatter_into_intermediates
@@ -20,7 +22,7 @@ from braze.backend.region import RegionBuilder
 from braze.backend.seeds import is_seed
 from braze.backend.sizes import Sizes
 from braze.backend.support import find_support
-from braze.backend.tensors import is_dense, is_large, tensors_in, value_of
+from braze.backend.tensors import is_dense, is_large, is_supported, storages_of, tensors_in, value_of
 
 _reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 
@@ -51,6 +53,8 @@ class _Assembler:
         self._support = find_support(module.graph, self._sizes)
         scatter_into_intermediates(module.graph, self._support.computed)
         convolve_channels_last(module.graph, self._support)
+        self._aliased = aliased_results(module.graph)
+        self._shared_memory = {storage for node in self._aliased for storage in storages_of(node)}
 
     def assemble(self, boxed: bool) -> fx.GraphModule:
         source = self._module.graph
@@ -61,12 +65,15 @@ class _Assembler:
                 readers[operand].append(node)
         for node in source.find_nodes(op="placeholder"):
             self._copies[node] = self._graph.placeholder(node.name)
+        for node in source.find_nodes(op="placeholder"):
+            if is_gradient(node) and readers[node] and any(map(is_supported, tensors_in(value_of(node)))):
+                self._copies[node] = self._graph.call_function(plain_gradient, (self._copies[node],))
         for stage in stages:
             inside = set(stage.fused)
             self._call_fusion(stage.fused, {node for node in inside if not inside.issuperset(readers[node])})
             for node in stage.eager:
                 self._call_eager(node)
-        self._graph.output(fx.map_arg(source.output_node().args[0], self._copy))
+        self._graph.output(fx.map_arg(source.output_node().args[0], self._result))
         if boxed:
             self._graph.set_codegen(fx.graph._BoxedCodeGen())
         return fx.GraphModule(self._attributes, self._graph)
@@ -101,14 +108,29 @@ class _Assembler:
 
     def _call_eager(self, node: fx.Node) -> None:
         if is_seed(node):
-            # One that is saved for the backward pass stays where the traced graph has it.
-            saved = any(user.op == "output" for user in node.users)
-            seeds = _core.Seeds(value_of(node).device, self._options.enable, saved)
+            # Only a fusion can read a GPU's seed from the host.
+            on_device = not self._support.computed.issuperset(node.users)
+            seeds = _core.Seeds(value_of(node).device, self._options.enable, on_device)
             self._copies[node] = self._graph.call_method("draw", (self._attribute("seeds", seeds),))
             return
         if self._observer and isinstance(node.target, torch._ops.OperatorBase):
             self._graph.call_method("fallback", (self._attribute("observer", self._observer), str(node.target)))
+        self._copy_call(node)
+
+    def _copy_call(self, node: fx.Node) -> None:
         self._copies[node] = self._graph.node_copy(node, self._copy)
+        if node.target is torch.ops.aten._unsafe_view.default and self._needs_version(node):
+            self._copies[node].target = torch.ops.aten.view.default
+
+    def _needs_version(self, view: fx.Node) -> bool:
+        """Whether it must share its base's version counter."""
+        return not self._shared_memory.isdisjoint(storages_of(view))
+
+    def _result(self, node: fx.Node) -> Any:
+        """Autograd would forbid writes to a view that was made in here. A detached one keeps the version counter."""
+        if node in self._aliased and node not in self._support.computed:
+            return self._graph.call_method("detach", (self._copy(node),))
+        return self._copy(node)
 
     def _attribute(self, kind: str, value: object) -> fx.Node:
         name = f"{kind}_{len(self._attributes)}"
@@ -134,12 +156,14 @@ class _Assembler:
             # A fusion's output lies exactly as traced, so a chain of views is one step.
             layout = (tuple(value.shape), value.stride(), value.storage_offset())
             if all(isinstance(number, int) for number in (*layout[0], *layout[1], layout[2])):
+                if self._needs_version(source):
+                    return self._graph.call_method("as_strided", (self._copy(base), *layout))
                 # fx cannot name a function in C++.
                 reinterpret = self._attribute("reinterpret", _reinterpret)
                 return self._graph.call_method("__call__", (reinterpret, self._copy(base), *layout))
         for view in chain:
             if view not in self._copies:
-                self._copies[view] = self._graph.node_copy(view, self._copy)
+                self._copy_call(view)
         return self._copies[source]
 
 
