@@ -5,19 +5,22 @@ Each resulting graph is then cut into regions (`partition`), each region becomes
 and a new graph calls those and the ops that are left (`assembly`).
 """
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from braze.backend.assembly import Observer, assemble
+from braze.backend.autograd import backward_outside_autocast, correct_wrappers, is_forward_mode
 from braze.backend.constant_masks import simplify_constant_masks
 from braze.backend.decompositions import decompositions_for
 from braze.backend.options import Options
+from braze.backend.saving import split_passes
 from braze.backend.seeds import seed_random_ops
 from braze.backend.shortcut import is_plain_call, is_plain_graph
+from braze.backend.streams import compile_by_stream, uses_streams
 from braze.backend.whole_attention import keep_attention_whole
 from braze.backend.whole_matmuls import keep_matmuls_whole
 
@@ -32,6 +35,16 @@ def compile_graph(
 ) -> Callable[..., Any]:
     """What `torch.compile(..., backend="braze")` calls for each graph."""
     settings = Options.parse(options or {}, mode)
+    if is_forward_mode():
+        # Only PyTorch's own ops carry tangents.
+        return module.forward
+    compiler = functools.partial(_compile, settings=settings, observer=observer)
+    return compile_by_stream(module, inputs, compiler) if uses_streams(module.graph) else compiler(module, inputs)
+
+
+def _compile(
+    module: fx.GraphModule, inputs: Sequence[Any], settings: Options, observer: Observer | None
+) -> Callable[..., Any]:
     plain_call = is_plain_call(inputs)
     unwrapped: list[Callable[..., Any]] = []
 
@@ -39,6 +52,10 @@ def compile_graph(
         if not settings.fallback_random:
             seed_random_ops(graph.graph)
         return assemble(graph, settings, observer, boxed)
+
+    def compile_forward(graph: fx.GraphModule, graph_inputs: Sequence[Any]) -> Callable[..., Any]:
+        correct_wrappers(graph.graph)
+        return compile_aten(graph, graph_inputs)
 
     def compile_inference(graph: fx.GraphModule, graph_inputs: Sequence[Any]) -> Callable[..., Any]:
         if not (plain_call and is_plain_graph(graph.graph, len(inputs))):
@@ -49,7 +66,7 @@ def compile_graph(
     def split_joint(joint: fx.GraphModule, *arguments: Any, **keywords: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
         if not settings.fallback_random:
             seed_random_ops(joint.graph, only_forward=True)
-        return min_cut_rematerialization_partition(joint, *arguments, **keywords)
+        return split_passes(joint, *arguments, **keywords)
 
     simplify_constant_masks(module)
     keep_matmuls_whole(module)
@@ -57,11 +74,13 @@ def compile_graph(
     if settings.streams_chains:
         keep_attention_whole(module)
     compiler = aot_autograd(
-        fw_compiler=compile_aten,
+        fw_compiler=compile_forward,
+        bw_compiler=compile_aten,
         inference_compiler=compile_inference,
         partition_fn=split_joint,
         decompositions=decompositions_for(settings.fallback_random),
         keep_inference_input_mutations=True,
     )
-    wrapped = compiler(module, inputs)
+    with backward_outside_autocast():
+        wrapped = compiler(module, inputs)
     return unwrapped[0] if unwrapped else wrapped
