@@ -1,22 +1,15 @@
 find_package(GTest REQUIRED)
-set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost CONFIG REQUIRED COMPONENTS context)
 include(GoogleTest)
 
 set(BRAZE_TEST_FILES * CACHE STRING "The files of tests to build, as a list of patterns without _test.cpp")
 list(TRANSFORM BRAZE_TEST_FILES APPEND _test.cpp OUTPUT_VARIABLE test_patterns)
-file(GLOB test_sources CONFIGURE_DEPENDS ${test_patterns} support/*.cpp shim/*.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS ${test_patterns} support/*.cpp)
 add_library(braze_test_objects OBJECT ${test_sources})
 # The time goes into compiling kernels, not into the tests' own code.
 target_compile_options(braze_test_objects PRIVATE -O0)
 target_precompile_headers(braze_test_objects PRIVATE support/fixture.h)
 target_include_directories(braze_test_objects PRIVATE .)
-target_link_libraries(braze_test_objects PUBLIC braze braze_dependencies GTest::gtest Boost::context ${CMAKE_DL_LIBS})
-set_property(SOURCE shim/compiler.cpp PROPERTY COMPILE_DEFINITIONS BRAZE_SHIM_COMPILER="${CMAKE_CXX_COMPILER}"
-                                               BRAZE_SHIM_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/shim")
-# The shim's scheduler runs once for every thread of every kernel.
-set_source_files_properties(shim/grid.cpp shim/warp.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(shim/compiler.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(braze_test_objects PUBLIC braze_shim GTest::gtest)
 
 # The same tests twice: the shim needs the sanitizers' run time in the process, and the CUDA driver cannot bear it.
 foreach(binary braze_tests braze_shim_tests)

@@ -160,7 +160,7 @@ TEST_P(AttentionTest, ReturnedProbabilitiesTakeASecondPass) {
 }
 
 TEST_P(AttentionTest, OtherSchedulesOfACausalMask) {
-  if (backend() != Backend::Cuda) GTEST_SKIP() << "there is one schedule";
+  if (!onGpu()) GTEST_SKIP() << "there is one schedule";
   const Tensors inputs = heads(2, 400, 1000, 64);
   for (size_t rank = 1; rank < 90; rank += 11) {
     streamEveryChain(rank);

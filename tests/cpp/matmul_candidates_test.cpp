@@ -31,8 +31,9 @@ class MatmulCandidatesTest : public CaseTest<Walk> {
  protected:
   // Small whole numbers make every schedule's sums exact, so that one validated result serves for all.
   Tensor operand(int64_t rows, int64_t columns, bool transposed) {
-    // Many batches are for the persistent loop, which the shim does not run.
-    const int64_t batches = std::min<int64_t>(given().sizes[0], backend() == Backend::Shim ? 1 : INT64_MAX);
+    // Many batches are for the persistent loop, which a small GPU takes with fewer.
+    const int64_t batches = std::min<int64_t>(given().sizes[0], backend() == Backend::Shim ? 3 : INT64_MAX);
+    if (batches < given().sizes[0]) shimGpu().processors = 8;
     return transposed ? randint({batches, columns, rows}, -2, 3, BFloat16).permuted({0, 2, 1})
                       : randint({batches, rows, columns}, -2, 3, BFloat16);
   }
@@ -72,7 +73,7 @@ std::function<size_t(const Decision&)> takingUnpadded(const std::string& trait, 
   };
 }
 
-BRAZE_SUITE(DirectMatmulTest, (std::vector{Backend::Cuda, Backend::Shim}));
+BRAZE_SUITE(DirectMatmulTest, kGpuBackends);
 
 TEST_P(DirectMatmulTest, FewRowsAgainstPlainGatedAndQuantisedWeights) {
   generateEveryMatmul();
@@ -88,7 +89,7 @@ TEST_P(DirectMatmulTest, FewRowsAgainstPlainGatedAndQuantisedWeights) {
   }
 }
 
-BRAZE_SUITE(SkewedRowsTest, std::vector{Backend::Cuda});
+BRAZE_SUITE(SkewedRowsTest, kGpuBackends);
 
 TEST_P(SkewedRowsTest, AreReadInPlaceAndKeepAnInfinityInItsRow) {
   generateEveryMatmul();

@@ -30,7 +30,8 @@ INSTANTIATE_TEST_SUITE_P(
     , MatmulOperandsTest,
     testing::Values(std::tuple(Backend::Cpu, Path::Library), std::tuple(Backend::Cpu, Path::Generated),
                     std::tuple(Backend::Cuda, Path::Library), std::tuple(Backend::Cuda, Path::Generated),
-                    std::tuple(Backend::Cuda, Path::Tiled), std::tuple(Backend::Shim, Path::Tiled)),
+                    std::tuple(Backend::Cuda, Path::Tiled), std::tuple(Backend::Shim, Path::Generated),
+                    std::tuple(Backend::Shim, Path::Tiled)),
     NameOfTest());
 
 TEST_P(MatmulOperandsTest, AllFourLayouts) {

@@ -48,10 +48,11 @@ Shape batchOf(int rank, const Shape& matrix) {
   return rank == 1 ? Shape{kK} : concatenated(Shape(rank - 2, kBatch), matrix);
 }
 
-BRAZE_CASE_SUITE(MatmulTranslationTest, Ranks, kRealBackends, allRanks());
+BRAZE_CASE_SUITE(MatmulTranslationTest, Ranks, kAllBackends, allRanks());
 
 TEST_P(MatmulTranslationTest, ProductThenSin) {
   const Ranks ranks = given();
+  if (!ranks.fused && backend() == Backend::Shim) GTEST_SKIP() << "the shim has no cuBLASLt";
   if (ranks.fused) generateEveryMatmul();
   // Small products, or the sine of a rounded half could be anything.
   Tensors inputs{randn(batchOf(ranks.a, ranks.transposed ? Shape{kK, kM} : Shape{kM, kK}), Half, 0.25),

@@ -4,15 +4,13 @@
 namespace braze::test {
 namespace {
 
-constexpr Backend kGpus[] = {Backend::Cuda, Backend::Shim};
-
 class NarrowKernelsTest : public BackendTest {
  protected:
   NarrowKernelsTest() { options().disable.unset(DisableOption::NarrowKernels); }
 
   static bool hasVectors(const Outcome& outcome) { return mentions(outcome.parameters(), {"Vectorize"}); }
 };
-BRAZE_INSTANTIATE(NarrowKernelsTest, kGpus);
+BRAZE_INSTANTIATE(NarrowKernelsTest, kGpuBackends);
 
 TEST_P(NarrowKernelsTest, EveryLoopSchedulerNarrows) {
   const Tensors inputs{randn({300, 27}, BFloat16)};

@@ -10,6 +10,7 @@ namespace braze::math {
 
 BRAZE_INLINE uint32 threadNumber() { return threadIdx.x; }
 BRAZE_INLINE uint32 blockNumber() { return blockIdx.x; }
+BRAZE_INLINE uint32 blockCount() { return gridDim.x; }
 
 BRAZE_INLINE uint8* sharedMemory() {
   extern __shared__ __align__(1024) uint8 memory[];
@@ -54,8 +55,10 @@ BRAZE_INLINE uint32 lowBits(uint32 count) {
   return count;
 }
 
+BRAZE_INLINE void syncWarp() { __syncwarp(); }
 BRAZE_INLINE void syncBlock() { __syncthreads(); }
 BRAZE_INLINE uint32 shuffleXor(uint32 word, int lanes) { return __shfl_xor_sync(~0U, word, lanes); }
+BRAZE_INLINE uint32 fromFirstLane(uint32 word) { return __shfl_sync(~0U, word, 0); }
 
 BRAZE_INLINE void admitNextKernel() {
 #if __CUDA_ARCH__ >= 900

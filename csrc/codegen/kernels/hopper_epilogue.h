@@ -159,10 +159,10 @@ class HopperEpilogue {
     const bool leads = threadNumber() % 32 == 0;
     const uint32 buffer = sharedAddressOf(staging_.memory) + staging_.buffers_used++ % 2 * kStagingBuffer;
     if (leads) awaitStoreReads<1>();
-    __syncwarp();
+    syncWarp();
     stage(valueOf, [&](uint32 row, uint32 group) { return buffer + row * 128 + (group ^ (row % 8)) * 16; });
     fenceAsyncProxy();
-    __syncwarp();
+    syncWarp();
     const int map = kFirstOutputMap + output * Kernel::kRowClasses;
     if (leads)
       tmaStore(args_.maps[map + place_.row_class], columnOf(chunk), rowOf(chunk),
@@ -175,9 +175,9 @@ class HopperEpilogue {
   BRAZE_INLINE void storeByHand(Values valueOf, Output output, int chunk) {
     constexpr int kPitch = 72;
     const uint32 buffer = sharedAddressOf(staging_.memory);
-    __syncwarp();
+    syncWarp();
     stage(valueOf, [&](uint32 row, uint32 group) { return buffer + (row * kPitch + group * 8) * 2; });
-    __syncwarp();
+    syncWarp();
     const int lane = threadNumber() % 8;
     const int columns = int(args_.columns) - columnOf(chunk);
     BRAZE_UNROLL

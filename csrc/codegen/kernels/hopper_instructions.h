@@ -1,5 +1,5 @@
 // Hopper's asynchronous instructions, one small function each. Barriers and tiles are named by their 32-bit address in
-// shared memory.
+// shared memory. The tests replace this file to run them on the host.
 #pragma once
 
 #include "braze/codegen/kernels/cuda.h"
@@ -24,11 +24,31 @@ BRAZE_INLINE void barrierArriveIn(uint32 barrier, int rank) {
       : "memory");
 }
 // A new barrier lets a wait for parity 1 through, which is how a producer's first lap starts.
+#ifdef BRAZE_KERNEL_DEBUG
+BRAZE_INLINE void barrierWait(uint32 barrier, int parity) {
+  // Some seconds. No working kernel comes near that.
+  constexpr int64 kMostCycles = 1LL << 32;
+  for (const int64 start = clock64(); clock64() - start < kMostCycles;) {
+    uint32 passed;
+    asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
+                 : "=r"(passed)
+                 : "r"(barrier), "r"(parity)
+                 : "memory");
+    if (passed != 0) return;
+  }
+  if (threadNumber() % 32 == 0) {
+    printf("braze: deadlock: warp %u of block %u waits for the mbarrier at offset %u\n", threadNumber() / 32,
+           blockNumber(), barrier - sharedAddressOf(sharedMemory()));
+  }
+  __assertfail("an mbarrier never completed", "braze", 0, "barrierWait", sizeof(char));
+}
+#else
 BRAZE_INLINE void barrierWait(uint32 barrier, int parity) {
   asm volatile("{.reg .pred p; L: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra L;}" ::"r"(barrier),
                "r"(parity)
                : "memory");
 }
+#endif
 
 BRAZE_INLINE void namedSync(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
@@ -93,16 +113,6 @@ BRAZE_INLINE void storeMatrices(uint32 row, uint32 a, uint32 b, uint32 c, uint32
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(a), "r"(b), "r"(c),
                "r"(d)
                : "memory");
-}
-
-// Tiles are made of boxes of 64 x 64 values with the 128-byte swizzle, each aligned to 1024 bytes.
-inline constexpr int kBoxBytes = 64 * 64 * 2;
-
-// The descriptor of a tile's `step`-th 16 values of K.
-template <bool kAlongK, int kPanelBytes = kBoxBytes>
-BRAZE_INLINE uint64 descriptorOf(uint32 tile, int step) {
-  const uint32 start = tile + step * (kAlongK ? 16 * 2 : 16 * 128);
-  return (start & 0x3FFFF) >> 4 | uint64(kAlongK ? 1 : kPanelBytes >> 4) << 16 | uint64(1024 >> 4) << 32 | 1ULL << 62;
 }
 
 BRAZE_INLINE void wgmmaFence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

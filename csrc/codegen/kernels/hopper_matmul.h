@@ -257,7 +257,7 @@ BRAZE_INLINE void hopperMatmul(const typename Kernel::Arguments& args, Context& 
   if (warp < 4) {
     if constexpr (kShares) shrinkRegisters<kCrowded ? 24 : 40>();
     if (thread % 32 == 0) produce(args, tiles, ring, warp);
-    __syncwarp();
+    syncWarp();
     if constexpr (Kernel::kSplitK > 1) syncCluster();
   } else {
     if constexpr (kShares) growRegisters<Kernel::kConsumers == 1 ? 216 : kCrowded ? 240 : 232>();

@@ -5,6 +5,16 @@
 
 namespace braze::math {
 
+// Tiles are made of boxes of 64 x 64 values with the 128-byte swizzle, each aligned to 1024 bytes.
+inline constexpr int kBoxBytes = 64 * 64 * 2;
+
+// The descriptor of a tile's `step`-th 16 values of K.
+template <bool kAlongK, int kPanelBytes = kBoxBytes>
+BRAZE_INLINE uint64 descriptorOf(uint32 tile, int step) {
+  const uint32 start = tile + step * (kAlongK ? 16 * 2 : 16 * 128);
+  return (start & 0x3FFFF) >> 4 | uint64(kAlongK ? 1 : kPanelBytes >> 4) << 16 | uint64(1024 >> 4) << 32 | 1ULL << 62;
+}
+
 template <int kStages>
 struct RingPosition {
   BRAZE_INLINE void next() {
@@ -44,7 +54,7 @@ BRAZE_INLINE int startBlock(const TensorMap (&maps)[kMaps]) {
   }
   syncBlock();
   // The shuffle tells the compiler that a branch on it is the same for a whole warp.
-  return __shfl_sync(~0U, thread / 32, 0);
+  return fromFirstLane(thread / 32);
 }
 
 // No block may leave while another can still signal it or read its memory.

@@ -106,7 +106,7 @@ class HopperRowEpilogue {
     };
     uint32 written = 0;
     mergeEach<kPass>([&](auto /*reducer*/, auto state, int /*half*/) { return *slotOf(state, written) = state; });
-    __syncwarp();
+    syncWarp();
     releaseToCluster();
     if (lane < Kernel::kRowBlocks) barrierArriveIn(barrier, lane);
     barrierWait(barrier, staging_.exchanges++ / 2 % 2);

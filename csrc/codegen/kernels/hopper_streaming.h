@@ -268,7 +268,7 @@ BRAZE_INLINE void hopperStreaming(const typename Kernel::Arguments& args, Contex
   if (warp < 4) {
     if constexpr (kShares) shrinkRegisters<kConsumers == 3 ? 32 : 40>();
     if (thread % 32 == 0 && warp < 3) produce(args, tiles, rings, warp);
-    __syncwarp();
+    syncWarp();
     if constexpr (Kernel::kSplit > 1) syncCluster();
   } else {
     if constexpr (kShares) growRegisters<kConsumers == 3 ? 160 : kConsumers == 2 ? 232 : 216>();

@@ -29,7 +29,7 @@ class StreamingTiles {
     const uint32 row_tiles = (uint32(args_.rows) - 1) / (kRows * Kernel::kMulticast) + 1;
     const uint32 column_tiles = (uint32(args_.columns) - 1) / Kernel::kTileColumns + 1;
     const uint32 count = uint32(args_.batches) * row_tiles * column_tiles;
-    const uint32 clusters = gridDim.x / kCluster;
+    const uint32 clusters = blockCount() / kCluster;
     // Under a mask tiles differ in length, which evens out if every other round is dealt backwards.
     BRAZE_ROLLED
     for (uint32 start = 0, own = first_; start + own < count; start += clusters, own = clusters - 1 - own) {

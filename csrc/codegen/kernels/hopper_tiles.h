@@ -38,11 +38,11 @@ class HopperTiles {
   // that would leave half the GPU idle are each shared by two blocks.
   template <typename Visit>
   BRAZE_INLINE void forEachTile(Visit visit) const {
-    const int clusters = gridDim.x / kCluster;
+    const int clusters = blockCount() / kCluster;
     const int count = int(args_.batches) * row_tiles_ * column_tiles_;
     const int whole = Kernel::kHalfTail ? count - count % clusters : count;
     // Counting in blocks saves the register that would hold the step.
-    for (uint32 block = first_ * kCluster; block < uint32(whole) * kCluster; block += gridDim.x)
+    for (uint32 block = first_ * kCluster; block < uint32(whole) * kCluster; block += blockCount())
       visit(tileAt(block / kCluster), Operand<Kernel::kTileColumns>{});
     if constexpr (Kernel::kHalfTail) {
       if (whole + first_ / 2 >= count) return;

@@ -13,19 +13,30 @@ namespace braze::math {
 
 static shim::Machine* machine;
 
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+
 inline uint32 threadNumber() { return machine->threadNumber(); }
 inline uint32 blockNumber() { return machine->blockNumber(); }
+inline uint32 blockCount() { return machine->blockCount(); }
 inline uint8* sharedMemory() { return machine->sharedMemory(); }
+inline uint32 sharedAddressOf(const void* shared) { return machine->sharedAddressOf(shared); }
+inline void syncWarp() { machine->syncWarp(); }
 inline void syncBlock() { machine->syncBlock(); }
 inline void arriveInCluster() { machine->arriveInCluster(); }
 inline void awaitCluster() { machine->awaitCluster(); }
+inline void releaseToCluster() {}
+inline void acquireFromCluster() {}
 inline void syncCluster() {
   arriveInCluster();
   awaitCluster();
 }
 inline uint32 lowBits(uint32 count) { return count < 32 ? (1U << count) - 1 : ~0U; }
 inline uint32 shuffleXor(uint32 word, int lanes) { return machine->shuffleXor(word, lanes); }
-inline void awaitPreviousKernel() {}
+inline uint32 fromFirstLane(uint32 word) { return machine->fromFirstLane(word); }
+inline void admitNextKernel() {}
+inline void awaitPreviousKernel(bool /*admits_next*/ = true) {}
 
 inline void failIndex(const char* op, int64 index, int64 bound) { machine->failIndex(op, index, bound); }
 

@@ -3,12 +3,14 @@
 #include <array>
 #include <boost/context/fiber.hpp>
 #include <cstring>
+#include <exception>
+#include <optional>
 #include <span>
 
 #include "braze/base/containers.h"
 #include "braze/base/device.h"
 #include "braze/base/format.h"
-#include "shim/warp.h"
+#include "shim/hopper.h"
 
 namespace braze::shim {
 namespace {
@@ -17,7 +19,7 @@ namespace context = boost::context;
 
 constexpr size_t kStackBytes = size_t{512} << 10;
 
-enum class Wait : uint8_t { Nothing, Warp, Block, Cluster, Exited };
+enum class Wait : uint8_t { Nothing, Warp, Block, Cluster, Condition, Exited };
 
 struct Copy {
   void* to;
@@ -29,6 +31,7 @@ struct Copy {
 struct Thread {
   context::fiber fibre;
   Wait wait = Wait::Nothing;
+  const Condition* condition = nullptr;
   size_t exchanges = 0;
   // At the cluster's barrier.
   size_t arrivals = 0;
@@ -39,10 +42,11 @@ struct Thread {
 };
 
 struct Block {
+  SharedMemory shared;
   std::vector<Thread> threads;
   // Two for each thread: a lane may make its next while another has yet to take this one.
   std::array<std::vector<Offer>, 2> offers;
-  std::vector<unsigned char> shared;
+  bool ended = false;
 };
 
 // Stacks are used again, since AddressSanitizer makes each large allocation slow.
@@ -67,40 +71,71 @@ bool release(std::span<Thread> threads, Wait wait) {
   return true;
 }
 
-class Cluster final : public Warp {
+std::string describe(const Thread& thread) {
+  if (thread.wait == Wait::Condition) return thread.condition->describe();
+  if (thread.wait == Wait::Warp) return "the rest of the warp";
+  return thread.wait == Wait::Block ? "the block's barrier" : "the cluster's barrier";
+}
+
+class Cluster final : public Threads {
  public:
   Cluster(Entry entry, const LaunchShape& shape, const void* arguments, int64_t first_block)
-      : blocks_(shape.cluster), first_block_(first_block), backwards_(first_block / shape.cluster % 2 == 1) {
-    for (Block& block : blocks_) {
-      block.shared.assign(shape.shared_bytes, kUnwritten);
-      block.threads.resize(shape.threads);
+      : shape_(shape), first_block_(first_block), backwards_(first_block / shape.cluster % 2 == 1) {
+    for (int rank = 0; rank < shape.cluster; ++rank) {
+      Block& block = blocks_.emplace_back(Block{SharedMemory(shape.shared_bytes), std::vector<Thread>(shape.threads)});
       block.offers.fill(std::vector<Offer>(shape.threads));
       for (Thread& thread : block.threads) {
         thread.fibre = {std::allocator_arg, PooledStack(), [this, entry, arguments](context::fiber&& scheduler) {
                           scheduler_ = std::move(scheduler);
-                          entry(this, arguments);
-                          current().wait = Wait::Exited;
+                          runThread(entry, arguments);
                           return std::move(scheduler_);
                         }};
       }
     }
   }
 
+  // A kernel cannot be unwound, so the threads of one that failed are left as they are.
+  ~Cluster() {
+    for (Block& block : blocks_) {
+      if (block.ended) continue;
+      static auto& abandoned = *new std::vector<std::vector<Thread>>;
+      abandoned.push_back(std::move(block.threads));
+      PooledStack::pool().clear();
+    }
+  }
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+
   void run() {
     do {
+      resumed_ = false;
       for (size_t i = 0; i < blocks_.size(); ++i) runBlock(inOrder(i, blocks_.size()));
-    } while (releaseCluster());
-    BRAZE_ASSERT(allOf(blocks_, hasExited), "the threads of block {} wait at different barriers", first_block_);
+    } while (releaseCluster() || resumed_ || hastenOne());
+    BRAZE_ASSERT(allOf(blocks_, [](const Block& block) { return block.ended; }), "deadlock:{}", describeWaits());
     if (!fault_.empty()) throw IndexError(fault_);
   }
 
   unsigned threadNumber() const override { return thread_; }
   unsigned blockNumber() const override { return first_block_ + rank_; }
-  unsigned char* sharedMemory() const override { return sharedMemoryOf(static_cast<int>(rank_)); }
-  unsigned char* sharedMemoryOf(int rank) const override {
-    return const_cast<unsigned char*>(blocks_.at(rank).shared.data());
-  }
+  unsigned blockCount() const override { return shape_.blocks; }
+  size_t rank() const override { return rank_; }
 
+  SharedMemory& sharedOf(size_t rank) override { return blocks_.at(rank).shared; }
+  unsigned char* sharedMemory() override { return sharedOf(rank_).data(); }
+  unsigned char* sharedMemoryOf(int rank) override {
+    BRAZE_ASSERT(!blocks_.at(rank).ended, "block {} reads the shared memory of one that has ended", blockNumber());
+    return sharedOf(rank).data();
+  }
+  unsigned sharedAddressOf(const void* shared) override {
+    return SharedMemory::kFirstAddress + (static_cast<const unsigned char*>(shared) - sharedMemory());
+  }
+  HopperMachine& hopper() override { return hopper_ ? *hopper_ : hopper_.emplace(*this, shape_); }
+
+  void await(const Condition& condition) override {
+    if (condition.holds()) return;
+    current().condition = &condition;
+    await(Wait::Condition);
+  }
   void syncBlock() override { await(Wait::Block); }
   void arriveInCluster() override { ++current().arrivals; }
   void awaitCluster() override {
@@ -135,6 +170,45 @@ class Cluster final : public Warp {
     return &offers[thread_ / kWarpThreads * kWarpThreads];
   }
 
+  void runThread(Entry entry, const void* arguments) {
+    try {
+      entry(this, arguments);
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
+    current().wait = Wait::Exited;
+  }
+
+  // Completes the asynchronous work that one thread waits for. Returns whether there was any.
+  bool hastenOne() {
+    for (size_t i = 0; i < blocks_.size(); ++i) {
+      const std::vector<Thread>& threads = blocks_[inOrder(i, blocks_.size())].threads;
+      for (size_t j = 0; j < threads.size(); ++j) {
+        const Thread& thread = threads[inOrder(j, threads.size())];
+        if (thread.wait != Wait::Condition || !thread.condition->hasten()) continue;
+        while (!thread.condition->holds() && thread.condition->hasten()) {
+        }
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // A line for each thing that threads wait for.
+  std::string describeWaits() const {
+    std::string text;
+    for (size_t rank = 0; rank < blocks_.size(); ++rank) {
+      std::vector<std::string> seen;
+      for (size_t i = 0; i < blocks_[rank].threads.size(); ++i) {
+        const Thread& thread = blocks_[rank].threads[i];
+        if (thread.wait == Wait::Exited || contains(seen, describe(thread))) continue;
+        text +=
+            format("\nthread {} of block {} waits for {}", i, first_block_ + rank, seen.emplace_back(describe(thread)));
+      }
+    }
+    return text;
+  }
+
   // Whether any thread may go on.
   bool releaseCluster() {
     size_t completed = SIZE_MAX;
@@ -167,7 +241,12 @@ class Cluster final : public Warp {
     do {
       for (size_t lane = 0; lane < kWarpThreads; ++lane) {
         thread_ = first_thread + inOrder(lane, kWarpThreads);
-        if (current().wait == Wait::Nothing) current().fibre = std::move(current().fibre).resume();
+        Thread& thread = current();
+        if (thread.wait == Wait::Condition && thread.condition->holds()) thread.wait = Wait::Nothing;
+        if (thread.wait != Wait::Nothing) continue;
+        thread.fibre = std::move(thread.fibre).resume();
+        resumed_ = true;
+        if (failure_) std::rethrow_exception(failure_);
       }
     } while (release(std::span(blocks_[rank_].threads).subspan(first_thread, kWarpThreads), Wait::Warp));
   }
@@ -175,20 +254,29 @@ class Cluster final : public Warp {
   void runBlock(size_t rank) {
     rank_ = rank;
     Block& block = blocks_[rank];
+    if (block.ended) return;
     const size_t warps = block.threads.size() / kWarpThreads;
     do {
       for (size_t warp = 0; warp < warps; ++warp) runWarp(inOrder(warp, warps) * kWarpThreads);
     } while (release(block.threads, Wait::Block));
+    if (!hasExited(block)) return;
+    if (hopper_) hopper_->endBlock(rank);
     // Another block of the cluster must not read this one's memory any more.
-    if (hasExited(block)) block.shared = std::vector<unsigned char>();
+    block.shared.free();
+    block.ended = true;
   }
 
+  LaunchShape shape_;
   std::vector<Block> blocks_;
+  std::optional<Hopper> hopper_;
   int64_t first_block_;
   bool backwards_;
   size_t rank_ = 0;
   size_t thread_ = 0;
   context::fiber scheduler_;
+  // Whether any thread has run in this round.
+  bool resumed_ = false;
+  std::exception_ptr failure_;
   std::string fault_;
 };
 

@@ -5,18 +5,25 @@ namespace braze::shim {
 
 enum class Fragment { Half, BFloat16, Tf32 };
 
+class HopperMachine;
+
 class Machine {
  public:
   virtual unsigned threadNumber() const = 0;
   virtual unsigned blockNumber() const = 0;
+  virtual unsigned blockCount() const = 0;
   // That of this thread's block, or of another in its cluster.
-  virtual unsigned char* sharedMemory() const = 0;
-  virtual unsigned char* sharedMemoryOf(int rank) const = 0;
+  virtual unsigned char* sharedMemory() = 0;
+  virtual unsigned char* sharedMemoryOf(int rank) = 0;
+  virtual unsigned sharedAddressOf(const void* shared) = 0;
+  virtual HopperMachine& hopper() = 0;
 
+  virtual void syncWarp() = 0;
   virtual void syncBlock() = 0;
   virtual void arriveInCluster() = 0;
   virtual void awaitCluster() = 0;
   virtual unsigned shuffleXor(unsigned word, int lanes) = 0;
+  virtual unsigned fromFirstLane(unsigned word) = 0;
   virtual void failIndex(const char* op, long long index, long long bound) = 0;
 
   virtual void copyAsync(void* to, const void* from, int bytes) = 0;

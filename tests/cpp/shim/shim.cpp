@@ -1,12 +1,10 @@
 #include "shim/shim.h"
 
-#include <dlfcn.h>
-#include <gtest/gtest.h>
-
 #include <cstring>
+#include <iostream>
 
-#include "shim/compiler.h"
 #include "shim/grid.h"
+#include "shim/tma.h"
 
 // The library keeps its compiled kernels until the process ends.
 extern "C" const char*
@@ -24,9 +22,11 @@ struct Release {
   int64_t bytes;
 
   void operator()(unsigned char* memory) const {
-    EXPECT_TRUE(std::all_of(memory + bytes, memory + roundUp(bytes, kChunkBytes), [](int byte) {
-      return byte == kUnwritten;
-    })) << "a kernel wrote past the end of a tensor";
+    if (!std::all_of(memory + bytes, memory + roundUp(bytes, kChunkBytes),
+                     [](int byte) { return byte == kUnwritten; })) {
+      std::cerr << "a kernel wrote past the end of a tensor\n";
+      std::abort();
+    }
     std::free(memory);
   }
 };
@@ -53,9 +53,13 @@ class ShimHost : public Host {
 
 class ShimKernel : public LoadedKernel {
  public:
-  explicit ShimKernel(const KernelLaunch& launch) : entry_(compile(launch.source, launch.name)) {}
+  ShimKernel(const KernelLaunch& launch, const Mutation& mutation)
+      : entry_(compile(launch.source, launch.name, mutation)) {}
   void launch(const LaunchShape& shape, const void* arguments, Stream /*stream*/) const override {
     runGrid(entry_, shape, arguments);
+  }
+  void encodeTensorMap(TensorMap* map, void* data, const TensorMapShape& shape) const override {
+    shim::encodeTensorMap(map, data, shape);
   }
 
  private:
@@ -63,8 +67,6 @@ class ShimKernel : public LoadedKernel {
 };
 
 }  // namespace
-
-bool isAvailable() { return dlsym(RTLD_DEFAULT, "__asan_init") != nullptr; }
 
 Tensor upload(const Tensor& host) {
   Tensor copy = emptyStrided(host.sizes, host.strides, host.dtype);
@@ -77,8 +79,13 @@ void showAsOnGpu(Argument& argument) {
   if (tensor != nullptr && std::get_deleter<Release>(tensor->owner) != nullptr) tensor->device = Device::cuda();
 }
 
-std::shared_ptr<LoadedKernel> load(const KernelLaunch& launch) {
-  return launch.device.isCuda() ? std::make_shared<ShimKernel>(launch) : loadKernels({&launch}, {})[0];
+Tensor asOnCpu(Tensor tensor) {
+  tensor.device = Device::cpu();
+  return tensor;
+}
+
+std::shared_ptr<LoadedKernel> load(const KernelLaunch& launch, const Mutation& mutation) {
+  return launch.device.isCuda() ? std::make_shared<ShimKernel>(launch, mutation) : loadKernels({&launch}, {})[0];
 }
 
 Host& host() {

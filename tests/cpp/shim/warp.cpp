@@ -22,6 +22,12 @@ void Warp::loadMatrices(const unsigned* row, bool transposed, unsigned* matrices
   }
 }
 
+std::array<uint32_t, 4> Warp::rowOfMatrices(const unsigned* matrices) {
+  const Offer* holders = exchange({matrices[0], matrices[1], matrices[2], matrices[3]}) + size_t{4} * (lane() % 8);
+  const unsigned matrix = lane() / 8;
+  return {holders[0][matrix], holders[1][matrix], holders[2][matrix], holders[3][matrix]};
+}
+
 void Warp::multiply(Fragment type, float* sums, const unsigned* a, unsigned b0, unsigned b1) {
   const Offer* lanes = exchange({a[0], a[1], a[2], a[3], b0, b1});
   // Of the one or two values of K that a register holds.

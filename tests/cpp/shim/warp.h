@@ -15,8 +15,12 @@ using Offer = std::array<uint32_t, 6>;
 
 class Warp : public Machine {
  public:
+  void syncWarp() override { exchange({}); }
   unsigned shuffleXor(unsigned word, int lanes) override;
+  unsigned fromFirstLane(unsigned word) override { return exchange({word})[0][0]; }
   void loadMatrices(const unsigned* row, bool transposed, unsigned* matrices) override;
+  // Of four matrices that the warp holds, the row that stmatrix writes at this lane's address.
+  std::array<uint32_t, 4> rowOfMatrices(const unsigned* matrices);
   void multiply(Fragment type, float* sums, const unsigned* a, unsigned b0, unsigned b1) override;
   void multiplyDoubles(double* sums, double a, double b) override;
 

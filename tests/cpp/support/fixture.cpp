@@ -1,5 +1,6 @@
 #include "support/fixture.h"
 
+#include "shim/own_plan.h"
 #include "shim/shim.h"
 #include "support/deciders.h"
 
@@ -52,7 +53,7 @@ Fixture::Fixture(Backend backend) : backend_(backend) {
 
 void Fixture::SetUp() {
   if (backend_ == Backend::Cuda && cudaDeviceCount() == 0) GTEST_SKIP() << "there is no GPU";
-  if (backend_ == Backend::Shim && !shim::isAvailable()) GTEST_SKIP() << "the shim runs in braze_shim_tests";
+  if (backend_ == Backend::Shim && !shim::hasSanitizers()) GTEST_SKIP() << "the shim runs in braze_shim_tests";
 }
 
 Tensor Fixture::place(const Tensor& host) const {
@@ -80,31 +81,11 @@ void Fixture::streamEveryChain(size_t rank) {
   decide_ = takingName("chain", "fused", takingRank("stream", rank));
 }
 
-Outcome Fixture::runOwnPlan(const Fusion& fusion, Arguments inputs) const {
-  const bool on_shim = backend_ == Backend::Shim;
-  RunOptions options = options_;
-  for (Argument& input : inputs) shim::showAsOnGpu(input);
-  if (options.seed) shim::showAsOnGpu(*options.seed);
-  Target target{{options.enable, options.disable, Options::current().dump},
-                [&](Device device) { return on_shim && device.isCuda() ? shim_gpu_ : infoOf(device); },
-                decide_};
-  if (on_shim) target.options.disable.set(DisableOption::Wgmma);
-  const CallInputs call(fusion, inputs, options);
-  // The shim's sanitizer sees past the end of an intermediate only if that has an allocation of its own.
-  const Executable::Settings settings = on_shim ? Executable::Settings{.most_packed_bytes = 0}
-                                                : Executable::Settings{target.options.has(EnableOption::CudaGraphs)};
-  Executable executable(
-      makePlan(fusion, SignatureReader(fusion).read(call, options), target),
-      [&](const std::vector<const KernelLaunch*>& launches) {
-        return on_shim ? mapped(launches, [](const KernelLaunch* each) { return shim::load(*each); })
-                       : loadKernels(launches, target.options);
-      },
-      settings);
-  Host own;
-  for (int i = 0; i < warm_ups_; ++i) executable.run(call, on_shim ? shim::host() : own);
-  Outcome outcome{executable.run(call, on_shim ? shim::host() : own), executable.report()};
-  for (Tensor& output : outcome.outputs) output.device = on_shim ? Device::cpu() : output.device;
-  return outcome;
+Outcome Fixture::runOwnPlan(const Fusion& fusion, const Arguments& inputs) const {
+  const OwnPlan plan(fusion, inputs, options_,
+                     {backend_ == Backend::Shim ? std::optional(shim_gpu_) : std::nullopt, decide_, mutation_});
+  for (int i = 0; i < warm_ups_; ++i) plan.run();
+  return {plan.run(), plan.report()};
 }
 
 Outcome Fixture::run(FusionDefinition& fusion, const Arguments& inputs) {

@@ -12,6 +12,7 @@
 #include "braze/base/format.h"
 #include "braze/base/target.h"
 #include "braze/braze.h"
+#include "shim/compiler.h"
 #include "support/text.h"
 
 namespace braze::test {
@@ -30,8 +31,9 @@ enum class Backend : uint8_t { Cpu, Cuda, Shim };
 std::string toString(Backend backend);
 
 inline constexpr Backend kAllBackends[] = {Backend::Cpu, Backend::Cuda, Backend::Shim};
-// For what needs cuBLASLt, wgmma or FusionExecutorCache.
+// For what needs cuBLASLt or FusionExecutorCache.
 inline constexpr Backend kRealBackends[] = {Backend::Cpu, Backend::Cuda};
+inline constexpr Backend kGpuBackends[] = {Backend::Cuda, Backend::Shim};
 
 struct Outcome {
   Tensors outputs;
@@ -88,6 +90,8 @@ class Fixture : public testing::Test {
   void warmUpBy(int calls) { warm_ups_ = calls; }
   // What the shim plans for.
   DeviceInfo& shimGpu() { return shim_gpu_; }
+  // Plants a mistake in the shim's kernels.
+  void mutateKernels(shim::Mutation mutation) { mutation_ = std::move(mutation); }
 
   Outcome run(FusionDefinition& fusion, const Arguments& inputs);
   Outcome run(const Tensors& inputs, const Definition& definition);
@@ -102,14 +106,14 @@ class Fixture : public testing::Test {
   Outcome checkAs(SchedulerType scheduler, const Tensors& inputs, const Definition& definition);
 
  private:
-  // For what FusionExecutorCache gives no say in.
-  Outcome runOwnPlan(const Fusion& fusion, Arguments inputs) const;
+  Outcome runOwnPlan(const Fusion& fusion, const Arguments& inputs) const;
 
   std::function<size_t(const Decision&)> decide_;
   Backend backend_;
   RunOptions options_;
   int warm_ups_ = 0;
   DeviceInfo shim_gpu_ = DeviceInfo::h100();
+  shim::Mutation mutation_;
   std::mt19937_64 bits_;
 };
 
