@@ -4,9 +4,11 @@
 #include <set>
 
 #include "braze/base/containers.h"
+#include "braze/base/format.h"
 #include "braze/device/devices.h"
 #include "braze/device/profiler_range.h"
 #include "braze/runtime/evaluator.h"
+#include "braze/runtime/verify.h"
 
 namespace braze {
 
@@ -32,7 +34,7 @@ struct Executable::Frame {
 };
 
 Executable::Executable(Plan plan, const Loader& load, const Settings& settings)
-    : fusion_(std::move(plan.fusion)), report_(std::move(plan.report)) {
+    : fusion_(std::move(plan.fusion)), load_(load), settings_(settings), report_(std::move(plan.report)) {
   for (const TensorView* input : fusion_->inputs()) slotOf(input);
   for (const auto& [tensor, input] : plan.in_place) slot_numbers_[tensor] = slotOf(input);
   const std::vector<std::shared_ptr<LoadedKernel>> kernels = load(plan.kernels());
@@ -62,7 +64,9 @@ Executable::Executable(Plan plan, const Loader& load, const Settings& settings)
   const std::vector<Device> used = devices();
   if (used.size() != 1 || !used[0].isCuda()) return;
   // One launch costs no more than a graph's.
-  if (settings.as_graph && report_.launches > 1) graphs_ = std::make_unique<GraphCache>(used[0]);
+  const bool verifies =
+      anyOf(steps_, [](const BoundStep& step) { return std::holds_alternative<Verification>(step.work); });
+  if (settings.as_graph && report_.launches > 1 && !verifies) graphs_ = std::make_unique<GraphCache>(used[0]);
   packScratch(used[0], graphs_ ? INT64_MAX : settings.most_packed_bytes);
 }
 
@@ -111,6 +115,9 @@ Executable::BoundStep Executable::bind(const Launch& launch, std::shared_ptr<Loa
                  [](const Evaluation& evaluation) {
                    return BoundStep{evaluation.segment, "braze_expr_eval"};
                  },
+                 [](const Verification& segment) {
+                   return BoundStep{segment, "braze_verify", segment.device};
+                 },
                  [](const Allocation&) {
                    return BoundStep{std::monostate{}, "braze_no_op"};
                  }},
@@ -133,15 +140,35 @@ void Executable::allocate(int slot, Frame& frame) const {
   frame.addresses[slot] = frame.results[*result].data;
 }
 
+Tensor Executable::tensorOf(const TensorView* tensor, const Frame& frame) const {
+  return {frame.addresses[slot_numbers_.at(tensor)], tensor->dtype(), tensor->storage.device, tensor->shape(),
+          tensor->storage.strides};
+}
+
+void Executable::verify(const Verification& segment, const Frame& frame) const {
+  // The default stream cannot be captured.
+  const Stream stream = frame.host.stream(segment.device);
+  BRAZE_CHECK(!segment.device.isCuda() || stream == nullptr || !isCapturing(segment.device, stream),
+              "verify: a CUDA graph is being captured, so no result can be read; expected an ordinary call");
+  Arguments inputs;
+  for (size_t i = 0; i < segment.inputs.size(); ++i) {
+    const Tensor input = tensorOf(segment.inputs[i], frame);
+    const TensorView* declared = segment.standalone->inputs()[i];
+    if (declared->isScalar()) {
+      inputs.emplace_back(Scalar::load(input.data, input.dtype));
+    } else {
+      inputs.emplace_back(declared->rank() == 0 ? input.view({}, {}) : input);
+    }
+  }
+  const auto outputs = mapped(segment.outputs, [&](const TensorView* output) { return tensorOf(output, frame); });
+  verifySegment(segment, inputs, outputs, load_, settings_, frame.host);
+}
+
 void Executable::evaluate(const Segment& segment, const Frame& frame) const {
-  const auto tensorOf = [&](const TensorView* tensor) {
-    return Tensor{frame.addresses[slot_numbers_.at(tensor)], tensor->dtype(), Device::cpu(), tensor->shape(),
-                  tensor->storage.strides};
-  };
   Evaluator evaluator(Evaluator::Precision::Declared);
-  for (const TensorView* input : segment.inputs) evaluator.bind(input, tensorOf(input));
+  for (const TensorView* input : segment.inputs) evaluator.bind(input, tensorOf(input, frame));
   evaluator.run(segment.exprs, segment.outputs);
-  for (const TensorView* output : segment.outputs) copyOnHost(evaluator.valueOf(output), tensorOf(output));
+  for (const TensorView* output : segment.outputs) copyOnHost(evaluator.valueOf(output), tensorOf(output, frame));
 }
 
 int64_t Executable::BoundStep::workspaceBytes() const {
@@ -156,7 +183,8 @@ void Executable::launch(const BoundStep& step, const Frame& frame, void* workspa
                           call.gemm->run(frame.at(call.a), frame.at(call.b), call.bias ? frame.at(*call.bias) : nullptr,
                                          frame.addresses[call.output], workspace, stream);
                         },
-                        [&](const Segment& segment) { evaluate(segment, frame); }, [](std::monostate) {}},
+                        [&](const Segment& segment) { evaluate(segment, frame); },
+                        [&](const Verification& segment) { verify(segment, frame); }, [](std::monostate) {}},
              step.work);
 }
 

@@ -18,8 +18,11 @@ class Executable {
     // Intermediates up to this size share one allocation. Each would take the host as long as a GPU takes to move
     // several megabytes.
     int64_t most_packed_bytes = int64_t{1} << 20;
+    // How the verify option gets at a result.
+    std::function<Tensor(const Tensor&)> download = [](const Tensor& tensor) { return tensor.to(Device::cpu()); };
   };
 
+  // Under the verify option, each run calls `load` again.
   Executable(Plan plan, const Loader& load, const Settings& settings);
 
   std::vector<Tensor> run(const CallInputs& inputs, Host& host) const;
@@ -38,7 +41,7 @@ class Executable {
     int output;
   };
   struct BoundStep {
-    std::variant<std::monostate, BoundKernel, BoundGemm, Segment> work;
+    std::variant<std::monostate, BoundKernel, BoundGemm, Segment, Verification> work;
     std::string name;
     Device device;
     std::vector<int> allocated;
@@ -77,12 +80,16 @@ class Executable {
   std::vector<Device> devices() const;
   void packScratch(Device device, int64_t most_bytes);
   void allocate(int slot, Frame& frame) const;
+  Tensor tensorOf(const TensorView* tensor, const Frame& frame) const;
+  void verify(const Verification& segment, const Frame& frame) const;
   void evaluate(const Segment& segment, const Frame& frame) const;
   void launch(const BoundStep& step, const Frame& frame, void* workspace, Stream stream) const;
   void launchEach(Frame& frame) const;
   void replay(Frame& frame, Stream stream) const;
 
   std::unique_ptr<Fusion> fusion_;
+  Loader load_;
+  Settings settings_;
   Report report_;
   std::unordered_map<const TensorView*, int> slot_numbers_;
   std::vector<Slot> slots_;

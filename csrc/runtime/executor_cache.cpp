@@ -76,7 +76,7 @@ std::vector<Tensor> FusionExecutorCache::runFusionWithInputs(const Arguments& ar
     std::vector<int64_t> own_key = key;
     auto made = std::make_shared<Executable>(
         planFor(fusion, reader.read(inputs, run_options), options, host),
-        [&](const auto& launches) { return loadKernels(launches, options); },
+        [options](const auto& launches) { return loadKernels(launches, options); },
         Executable::Settings{options.has(EnableOption::CudaGraphs)});
     // The context is known only once its GPU is open, and planning may have opened it.
     own_key[0] = cuda::callersContextNumber();

@@ -1,6 +1,7 @@
 #include "braze/runtime/plan.h"
 
 #include <iostream>
+#include <utility>
 
 #include "braze/base/containers.h"
 #include "braze/codegen/printer.h"
@@ -8,6 +9,7 @@
 #include "braze/lower/lower.h"
 #include "braze/passes/passes.h"
 #include "braze/runtime/horizontal_fusion.h"
+#include "braze/runtime/reference_fusions.h"
 #include "braze/runtime/updates.h"
 #include "braze/scheduler/cost.h"
 #include "braze/scheduler/segmenter.h"
@@ -49,6 +51,7 @@ class Planner {
   Plan run(std::vector<SegmentedGroup> groups) {
     Updates updates = placeUpdates(*plan_.fusion, groups, overlapping_, target_);
     plan_.in_place = std::move(updates.in_place);
+    if (target_.options.has(EnableOption::Verify)) prepareVerifications(groups);
     const bool shares_launches = chooseGrouping(*plan_.fusion, groups, target_);
     if (!target_.options.has(DisableOption::NarrowKernels)) markLoneKernels(groups);
     // Each is freed once it is planned, so that a large fusion works in memory that is still in the cache.
@@ -57,9 +60,11 @@ class Planner {
     plan_.launches = groupLaunches(
         std::move(plan_.launches), [&](const TensorView* tensor) { return memoryOf(tensor); }, shares_launches,
         target_);
+    if (!verifications_.empty()) addVerifications();
+    if (target_.options.has(EnableOption::KernelDebug)) boundWaits();
     assertReadsFollowWrites();
     for (const Launch& launch : plan_.launches) {
-      if (std::holds_alternative<Allocation>(launch.work)) continue;
+      if (std::holds_alternative<Allocation>(launch.work) || launch.segments.empty()) continue;
       for (const int segment : launch.segments) {
         plan_.report.segments[segment].launches.push_back(plan_.report.launches);
         if (const auto* kernel = std::get_if<KernelLaunch>(&launch.work))
@@ -71,6 +76,62 @@ class Planner {
   }
 
  private:
+  // Before they are scheduled, which rewrites them.
+  void prepareVerifications(const std::vector<SegmentedGroup>& groups) {
+    for (int i = 0; i < std::ssize(groups); ++i) {
+      const Segment& segment = groups[i].problem.segment;
+      if (groups[i].scheduler == SchedulerType::NoOp || !groups[i].problem.device.compiles ||
+          segment.outputs[0]->isScalar())
+        continue;
+      verifications_[i] = {"", segment.device(), standaloneCopyOf(segment), segment.inputs, segment.outputs, target_};
+    }
+  }
+
+  // The segments' own launches stay as they are. A check reads an input that the call updates from a copy.
+  void addVerifications() {
+    std::map<int, size_t> last_launches;
+    for (size_t i = 0; i < plan_.launches.size(); ++i) {
+      for (const int segment : plan_.launches[i].segments) last_launches[segment] = i;
+    }
+    std::vector<Launch> own = std::exchange(plan_.launches, {});
+    std::map<const TensorView*, TensorView*> copies;
+    for (const auto& [tensor, input] : plan_.in_place) {
+      if (input->numel() > 0 && !copies.contains(input)) copies[input] = addSnapshot(input);
+    }
+    for (size_t i = 0; i < own.size(); ++i) {
+      const std::vector<int> segments = own[i].segments;
+      plan_.launches.push_back(std::move(own[i]));
+      for (const int segment : segments) {
+        auto check =
+            last_launches[segment] == i ? verifications_.extract(segment) : decltype(verifications_)::node_type();
+        if (check.empty()) continue;
+        Verification& verification = check.mapped();
+        const SegmentReport& report = plan_.report.segments[segment];
+        verification.name =
+            format("segment {} ({}: {}; {})", segment, report.scheduler, join(report.ops), report.parameters);
+        for (TensorView*& input : verification.inputs) input = copies.contains(input) ? copies[input] : input;
+        plan_.launches.push_back({verification, concatenated(verification.inputs, verification.outputs)});
+      }
+    }
+  }
+
+  TensorView* addSnapshot(TensorView* input) {
+    Schedule schedule;
+    const Strides strides = denseStrides(input->shape(), memoryOrder(input->shape(), input->storage.strides));
+    TensorView* copy = scheduleCopy(input, {input->storage.device, strides}, target_, schedule);
+    const SegmentReport report{SchedulerType::PointWise, input->storage.device, {"set"}};
+    const auto memory = [](const TensorView* tensor) { return tensor->id(); };
+    append(plan_.launches, groupLaunches(launchesOf(schedule, "braze_snapshot", report), memory, false, target_));
+    return copy;
+  }
+
+  void boundWaits() {
+    for (Launch& launch : plan_.launches) {
+      if (auto* kernel = std::get_if<KernelLaunch>(&launch.work); kernel != nullptr && kernel->device.isCuda())
+        kernel->source.insert(0, "#define BRAZE_KERNEL_DEBUG\n");
+    }
+  }
+
   void assertReadsFollowWrites() const {
     std::vector<bool> written(plan_.fusion->tensorCount());
     for (const Launch& launch : plan_.launches) {
@@ -116,12 +177,21 @@ class Planner {
     report.parameters = schedule.parameters;
     if (target_.options.has(DumpOption::SchedulerParams))
       std::cout << format("segment {}: {}: {}\n", plan_.report.segments.size(), report.scheduler, report.parameters);
+    for (Launch& launch : launchesOf(schedule, name, report)) {
+      launch.segments = {static_cast<int>(plan_.report.segments.size())};
+      plan_.launches.push_back(std::move(launch));
+    }
+    plan_.report.segments.push_back(std::move(report));
+  }
+
+  std::vector<Launch> launchesOf(Schedule& schedule, const std::string& name, const SegmentReport& report) const {
+    std::vector<Launch> launches;
     for (size_t i = 0; i < schedule.steps.size(); ++i) {
       const auto generated = [&](auto& kernel) {
         return launchOf(lower(kernel, report.device),
                         schedule.steps.size() == 1 ? name : format("{}_step{}", name, i + 1), report);
       };
-      Launch launch =
+      launches.push_back(
           std::visit(Overloaded{generated,
                                 [](LibraryCall& call) {
                                   std::vector<TensorView*> reads{call.a.base, call.b.base};
@@ -134,11 +204,9 @@ class Planner {
                                 [](Allocation& allocation) {
                                   return Launch{allocation, {}, allocation.outputs};
                                 }},
-                     schedule.steps[i]);
-      launch.segments = {static_cast<int>(plan_.report.segments.size())};
-      plan_.launches.push_back(std::move(launch));
+                     schedule.steps[i]));
     }
-    plan_.report.segments.push_back(std::move(report));
+    return launches;
   }
 
   Launch launchOf(kir::Kernel kernel, std::string name, const SegmentReport& report) const {
@@ -166,6 +234,8 @@ class Planner {
   Plan plan_;
   const Target& target_;
   std::set<const TensorView*> overlapping_;
+  // By segment.
+  std::map<int, Verification> verifications_;
 };
 
 // Beside a GPU, a few CPU scalars are not worth starting the C++ compiler for.
@@ -209,7 +279,8 @@ Plan makePlan(const Fusion& fusion, const Signature& signature, const Target& gi
 }
 
 Plan planSegments(std::unique_ptr<Fusion> concrete, const std::vector<Segment>& segments, const Target& given) {
-  const Target target = withoutNeedlessCompiler(given, *concrete);
+  Target target = withoutNeedlessCompiler(given, *concrete);
+  target.options.enable.unset(EnableOption::Verify);
   return Planner(std::move(concrete), {}, target).run(mapped(segments, [&](const Segment& segment) {
     Problem problem(segment, target);
     const SchedulerType scheduler = proposeScheduler(problem).scheduler.value();

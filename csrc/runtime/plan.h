@@ -21,8 +21,19 @@ struct KernelLaunch {
   std::vector<kir::Kernel> members;
 };
 
+// Under the verify option, the check that follows a segment's last launch.
+struct Verification {
+  // "segment 3 (matmul: linear, relu; its schedule)"
+  std::string name;
+  Device device;
+  std::shared_ptr<const Fusion> standalone;
+  std::vector<TensorView*> inputs;
+  std::vector<TensorView*> outputs;
+  Target target;
+};
+
 struct Launch {
-  std::variant<KernelLaunch, LibraryCall, Evaluation, Allocation> work;
+  std::variant<KernelLaunch, LibraryCall, Evaluation, Allocation, Verification> work;
   std::vector<TensorView*> reads;
   std::vector<TensorView*> writes;
   std::vector<int> segments;

@@ -3,27 +3,18 @@
 #include <bit>
 #include <cmath>
 #include <random>
+#include <unordered_set>
 
 #include "braze/analysis/values.h"
 #include "braze/base/containers.h"
 #include "braze/base/format.h"
 #include "braze/runtime/evaluator.h"
 #include "braze/runtime/evaluator_ops.h"
+#include "braze/runtime/rounding_error.h"
 #include "braze/runtime/signature.h"
 
 namespace braze {
 namespace {
-
-// The largest relative error of one rounding.
-double roundoffOf(DataType dtype) {
-  if (is16BitFloat(dtype)) return dtype == DataType::Half ? 0x1p-11 : 0x1p-8;
-  return dtype == DataType::Float ? 0x1p-24 : 0x1p-53;
-}
-
-// The spacing of subnormal values.
-double tiniestOf(DataType dtype) {
-  return dtype == DataType::Half ? 0x1p-24 : dtype == DataType::Double ? 0x1p-1022 : 0x1p-126;
-}
 
 double rootMeanSquareOf(const std::vector<double>& values) {
   double norm = 0;
@@ -31,77 +22,64 @@ double rootMeanSquareOf(const std::vector<double>& values) {
   return values.empty() ? 0 : norm / std::sqrt(values.size());
 }
 
-using Roundoffs = std::unordered_map<const TensorView*, double>;
+using Tensors = std::unordered_set<const TensorView*>;
 
-// A function may be approximate, by a small part of the last place, where its result goes on only in 16 bits.
-Roundoffs approximationsFor(const std::vector<TensorView*>& outputs) {
-  const auto partOf = [](DataType dtype) { return is16BitFloat(dtype) ? roundoffOf(dtype) / 8 : 0; };
-  Roundoffs allowed;
-  for (const TensorView* output : outputs) allowed[output] = partOf(output->dtype());
-  const std::vector<Expr*> exprs = exprsBetween({}, outputs);
-  for (auto expr = exprs.rbegin(); expr != exprs.rend(); ++expr) {
-    const double asked = std::max(allowed.at((*expr)->output()), partOf((*expr)->output()->dtype()));
-    for (const TensorView* input : (*expr)->inputs()) {
-      double& least = allowed.try_emplace(input, asked).first->second;
-      least = std::min(least, asked);
-    }
+// The 16-bit results that nothing but the outputs shows. The reference leaves them unrounded, and a comparison allows
+// for exactly that one rounding.
+Tensors findLastRoundings(const Fusion& fusion) {
+  Tensors computed_with;
+  Tensors last;
+  const std::vector<Expr*> exprs = fusion.exprs();
+  for (auto each = exprs.rbegin(); each != exprs.rend(); ++each) {
+    const Expr& expr = **each;
+    const bool is_shown = !computed_with.contains(expr.output());
+    if (is_shown && passesOn(expr)) continue;
+    if (is_shown && is16BitFloat(expr.output()->dtype()) && (expr.isMatmul() || expr.is<CastOp>()))
+      last.insert(expr.output());
+    computed_with.insert(expr.inputs().begin(), expr.inputs().end());
   }
-  return allowed;
+  return last;
 }
 
 // Moves each result by as much as rounding could, so that a run shows how far an output may move.
 class Disturbance {
  public:
-  Disturbance(uint64_t seed, Roundoffs approximations) : bits_(seed), approximations_(std::move(approximations)) {}
+  Disturbance(uint64_t seed, const Tensors& last_roundings, bool tf32)
+      : bits_(seed), last_roundings_(last_roundings), tf32_(tf32) {}
 
   void operator()(const Expr& expr, const std::vector<Tensor>& operands, Tensor& result) {
-    const DataType dtype = expr.output()->dtype();
-    const auto* elementwise = expr.as<ElementwiseOp>();
-    const bool sums = expr.accumulates() && !expr.is(ReductionKind::Max) && !expr.is(ReductionKind::Min);
-    const bool rounds = sums || (expr.is<CastOp>() && !isWideningCast(expr.output())) ||
-                        (elementwise != nullptr && !infoOf(elementwise->kind).has(kSteps));
-    if (!isFloating(dtype) || !rounds || result.numel() == 0) return;
-    double relative = roundoffOf(dtype);
-    // Library functions are within a few units in the last place.
-    if (elementwise != nullptr && infoOf(elementwise->kind).has(kCostly))
-      relative = std::max(3 * relative, approximations_.at(expr.output()));
-    // PyTorch's silu gives 0 once exp(-x) overflows, where the result is still some times the least normal number.
-    double absolute = expr.is(ElementwiseKind::silu) ? 8 * tiniestOf(computeType(dtype)) : 0;
-    if (sums) {
-      // Each of n additions rounds a partial sum of about sqrt(n) terms, in a tree or in chains of some length.
-      const auto* scan = expr.as<CumSumOp>();
-      double terms = scan != nullptr ? static_cast<double>(result.sizes[scan->axis]) : 1;
-      for (const IterDomain* axis : expr.output()->getLogicalDomain())
-        terms *= axis->isReduction() ? static_cast<double>(axis->extent()) : 1;
-      // These have no wider type to carry their result in, so they may be one chain.
-      const bool is_chain = expr.is(ReductionKind::Prod) || (scan != nullptr && dtype == DataType::Double);
-      const double growth = roundoffOf(computeType(dtype)) * std::min(std::sqrt(terms), is_chain ? terms : 32);
-      relative += growth;
-      absolute = growth * std::sqrt(terms) * rootMeanSquareOf(operands[0].values()) *
-                 (expr.isMatmul() ? rootMeanSquareOf(operands[1].values()) : 1);
-      if (expr.is(ReductionKind::Prod)) absolute = 0;
+    RoundingError error = roundingErrorOf(expr, tf32_);
+    if (last_roundings_.contains(expr.output())) {
+      error.relative -= roundoffOf(expr.output()->dtype());
+      error.absolute = 0;
+    }
+    if (error.relative <= 0 || result.numel() == 0) return;
+    if (error.of_terms > 0) {
+      error.absolute += error.of_terms * std::sqrt(error.terms) * rootMeanSquareOf(operands[0].values()) *
+                        (expr.isMatmul() ? rootMeanSquareOf(operands[1].values()) : 1);
     }
     std::vector<double> values = result.values();
     // Equal values round the same way, so their errors add up. But equal sums may each be added in their own order.
     const uint64_t salt = bits_() | 1;
-    const bool each_apart = sums && (salt & 2) != 0;
+    const bool each_apart = expr.accumulates() && (salt & 2) != 0;
     const auto signOf = [&](double value) {
       return std::popcount(each_apart ? bits_() : std::bit_cast<uint64_t>(value) * salt ^ salt) % 2 == 0 ? 1 : -1;
     };
     for (double& value : values) {
       if (std::isfinite(value) && value != 0)
-        value += signOf(value) * (std::abs(value) * relative + absolute + tiniestOf(dtype));
+        value += signOf(value) * (std::abs(value) * error.relative + error.absolute);
     }
     result = Tensor::fromValues(result.sizes, values, DataType::Double);
   }
 
  private:
   std::mt19937_64 bits_;
-  Roundoffs approximations_;
+  const Tensors& last_roundings_;
+  bool tf32_;
 };
 
 // Values that are close but not equal may all round the same way too, which only real rounding shows.
-void roundToOwnType(const Expr& expr, const std::vector<Tensor>& /*operands*/, Tensor& result) {
+void roundToOwnType(const Expr& expr, Tensor& result) {
   const DataType dtype = expr.output()->dtype();
   if (isFloating(dtype)) result = evaluation::dense(evaluation::dense(result, dtype), DataType::Double);
 }
@@ -127,9 +105,16 @@ class Reference {
 
   const std::vector<TensorView*>& outputs() const { return outputs_; }
 
-  std::vector<Tensor> evaluate(decltype(Evaluator::inspect) disturbance = {}) const {
+  const Fusion& fusion() const { return *concrete_; }
+
+  // The casts among `unrounded` are left out.
+  std::vector<Tensor> evaluate(const Tensors& unrounded = {}, decltype(Evaluator::inspect) disturbance = {}) const {
     Evaluator evaluator(Evaluator::Precision::Float64);
-    evaluator.inspect = std::move(disturbance);
+    evaluator.inspect = [&](const Expr& expr, const std::vector<Tensor>& operands, Tensor& result) {
+      if (expr.is<CastOp>() && unrounded.contains(expr.output()))
+        result = evaluation::dense(operands[0], DataType::Double);
+      if (disturbance) disturbance(expr, operands, result);
+    };
     for (size_t i = 0; i < inputs_.size(); ++i) evaluator.bind(concrete_->inputs()[i], inputs_[i]);
     evaluator.run(exprsBetween({}, outputs_), outputs_);
     return mapped(outputs_, [&](const TensorView* output) { return evaluator.valueOf(output); });
@@ -145,7 +130,12 @@ class Reference {
 class Comparison {
  public:
   Comparison(size_t position, const Tensor& got, const Tensor& expected)
-      : position_(position), got_(got), ours_(got.values()), exact_(expected.values()), spread_(exact_.size()) {
+      : position_(position),
+        got_(got),
+        ours_(got.values()),
+        exact_(expected.values()),
+        spread_(exact_.size()),
+        unbounded_(exact_.size()) {
     // A double cannot tell large integers apart.
     const Tensor our_integers =
         got.dtype == DataType::Int ? evaluation::dense(got.to(Device::cpu()), DataType::Int) : Tensor();
@@ -166,19 +156,33 @@ class Comparison {
     std::unordered_map<int, std::pair<double, double>> totals;
     for (size_t i = 0; i < exact_.size(); ++i) {
       const double moved = same(values[i], exact_[i]) ? 0 : std::abs(values[i] - exact_[i]);
-      spread_[i] = std::isnan(moved) ? INFINITY : std::max(spread_[i], moved);
+      spread_[i] = std::isfinite(moved) ? std::max(spread_[i], moved) : spread_[i];
+      unbounded_[i] = unbounded_[i] || !std::isfinite(moved);
       auto& [sum, count] = totals[std::ilogb(exact_[i])];
-      sum += isFloating(got_.dtype) && std::isfinite(spread_[i]) ? spread_[i] : 0;
+      sum += isFloating(got_.dtype) ? spread_[i] : 0;
       ++count;
     }
     const auto toleranceOf = [&](size_t i) {
       const auto& [sum, count] = totals[std::ilogb(exact_[i])];
-      return kMargin * (spread_[i] + sum / count);
+      return kMargin * (spread_[i] + sum / count) + lastRoundingOf(i);
     };
     std::erase_if(doubtful_, [&](size_t i) {
-      return std::isinf(toleranceOf(i)) || std::abs(ours_[i] - exact_[i]) < toleranceOf(i);
+      return std::abs(ours_[i] - exact_[i]) < toleranceOf(i) || (unbounded_[i] && same(ours_[i], values[i])) ||
+             (std::isinf(ours_[i]) && overflows(exact_[i] + std::copysign(toleranceOf(i), ours_[i]), ours_[i]));
     });
     if (!agrees()) tolerance_ = toleranceOf(doubtful_[0]);
+  }
+
+  // Where rounding can make a value infinite or NaN, no tolerance follows from the runs. A few such are let through.
+  void excuseUnbounded() {
+    constexpr size_t kOneIn = 100;
+    const auto unchecked = filter(doubtful_, [&](size_t i) { return static_cast<bool>(unbounded_[i]); });
+    BRAZE_CHECK(unchecked.size() * kOneIn <= exact_.size(),
+                "testValidate: {} of the {} elements of output {} ({}) cannot be checked, since rounding may make them "
+                "infinite or NaN; expected at most 1 in {}. Element {} is {}, and exactly {}",
+                unchecked.size(), exact_.size(), position_, got_, kOneIn, unchecked[0], ours_[unchecked[0]],
+                exact_[unchecked[0]]);
+    std::erase_if(doubtful_, [&](size_t i) { return unbounded_[i]; });
   }
 
   // What overflowed in a run with real roundings may do so in ours, but excuses no other value.
@@ -197,6 +201,18 @@ class Comparison {
 
  private:
   static bool same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+  bool overflows(double value, double infinity) const {
+    return Scalar(value).castTo(got_.dtype).as<double>() == infinity;
+  }
+
+  // Half a unit in the last place of 16 bits, and a little more: a near tie may go either way.
+  double lastRoundingOf(size_t i) const {
+    constexpr double kNearTie = 1 + 1.0 / 64;
+    if (!is16BitFloat(got_.dtype) || !std::isfinite(ours_[i])) return 0;
+    const double power = ours_[i] == 0 ? 0 : std::ldexp(1, std::ilogb(ours_[i]));
+    return kNearTie *
+           std::max(power * roundoffOf(got_.dtype), tiniestOf(got_.dtype) / (got_.dtype == DataType::Half ? 2 : 1));
+  }
 
   size_t position_;
   Tensor got_;
@@ -204,6 +220,8 @@ class Comparison {
   std::vector<double> exact_;
   // The furthest that any run has moved each element.
   std::vector<double> spread_;
+  // Whether a run has moved it to or from an infinity or a NaN.
+  std::vector<bool> unbounded_;
   // The elements that no run has explained yet, and the tolerance of the first.
   std::vector<size_t> doubtful_;
   double tolerance_ = 0;
@@ -220,7 +238,8 @@ void testValidate(const Fusion* fusion, const std::vector<Tensor>& outputs, cons
   const Reference reference(*fusion, inputs, options);
   BRAZE_CHECK(outputs.size() == reference.outputs().size(), "testValidate: there are {} outputs; expected {}",
               outputs.size(), reference.outputs().size());
-  const std::vector<Tensor> expected = reference.evaluate();
+  const Tensors last_roundings = findLastRoundings(reference.fusion());
+  const std::vector<Tensor> expected = reference.evaluate(last_roundings);
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorView* declared = reference.outputs()[i];
@@ -232,15 +251,20 @@ void testValidate(const Fusion* fusion, const std::vector<Tensor>& outputs, cons
   // A right result takes one or two runs. Only a wrong one takes them all.
   constexpr uint64_t kMostRuns = 16;
   for (uint64_t run = 0; run < kMostRuns && !allAgree(); ++run) {
-    const std::vector<Tensor> disturbed = reference.evaluate(Disturbance(run, approximationsFor(reference.outputs())));
+    const std::vector<Tensor> disturbed =
+        reference.evaluate(last_roundings, Disturbance(run, last_roundings, options.inForce().has(EnableOption::Tf32)));
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!comparisons[i].agrees()) comparisons[i].widen(disturbed[i].values());
     }
   }
   if (allAgree()) return;
-  const std::vector<Tensor> rounded = reference.evaluate(roundToOwnType);
+  const std::vector<Tensor> rounded =
+      reference.evaluate(last_roundings, [&](const Expr& expr, const auto& /*operands*/, Tensor& result) {
+        if (!last_roundings.contains(expr.output())) roundToOwnType(expr, result);
+      });
   for (size_t i = 0; i < outputs.size(); ++i) {
     comparisons[i].widenByRounded(rounded[i]);
+    comparisons[i].excuseUnbounded();
     if (!comparisons[i].agrees()) comparisons[i].reject();
   }
 }

@@ -168,7 +168,8 @@ class Segmenter {
 }  // namespace
 
 std::vector<SegmentedGroup> segmentFusion(const Fusion& fusion, const Target& target) {
-  std::vector<SegmentedGroup> groups = Segmenter(fusion, target).run();
+  std::vector<SegmentedGroup> groups =
+      target.op_by_op ? Grouping(fusion, target).collect() : Segmenter(fusion, target).run();
   std::vector<TensorView*> views;
   for (const Fusion::Output& output : fusion.outputs()) {
     if (baseOf(output.tensor)->isFusionInput()) views.push_back(output.tensor);

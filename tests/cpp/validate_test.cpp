@@ -30,6 +30,26 @@ TEST_F(ValidateTest, RejectsASmallErrorInOneElement) {
   EXPECT_FALSE(acceptsError({randn({500})}, OUTPUTS(set(x[0])), 1e-6));
 }
 
+TEST_F(ValidateTest, RejectsAnErrorOfOneUnitInTheLastPlace) {
+  const Tensors inputs{tensorOf({3}, {0.25, 2, 1}, BFloat16)};
+  EXPECT_FALSE(acceptsError(inputs, OUTPUTS(castOp(BFloat16, tanh(x[0]))), 0x1p-8));
+  EXPECT_FALSE(acceptsError(inputs, OUTPUTS(castOp(BFloat16, tanh(x[0]))), -0x1p-8));
+}
+
+TEST_F(ValidateTest, RejectsACoarseFunctionWhoseErrorCancellationMagnifies) {
+  EXPECT_FALSE(
+      accepts({tensorOf({1}, {-4})}, OUTPUTS(castOp(BFloat16, gelu(x[0]))), [](Values& values) { values[0] *= 1.08; }));
+}
+
+TEST_F(ValidateTest, LetsOnlyAFewElementsGoUnchecked) {
+  // Rounding may take the operand of the root below 0.
+  const auto root = OUTPUTS(sqrt(sub(mul(x[0], 3), 3)));
+  Values mostly_safe(500, 2);
+  mostly_safe.back() = 1;
+  EXPECT_TRUE(acceptsError({tensorOf({500}, mostly_safe)}, root, 7));
+  EXPECT_FALSE(accepts({tensorOf({500}, Values(500, 1))}, root, [](Values& values) { values.assign(500, 7); }));
+}
+
 TEST_F(ValidateTest, RejectsASumThatMissesOneTerm) {
   EXPECT_FALSE(acceptsError({randn({100'000})}, OUTPUTS(sum(x[0], {0})), 0.05));
   EXPECT_FALSE(acceptsError({randn({40, 256}, Half), randn({256, 40}, Half)}, OUTPUTS(matmul(x[0], x[1])), 0.25));

@@ -1,0 +1,26 @@
+// The fusions that the verify option runs beside a segment.
+#pragma once
+
+#include <memory>
+
+#include "braze/analysis/segment.h"
+
+namespace braze {
+
+// The segment as a fusion of its own, in ops that users can write. Its inputs and outputs are the segment's, in order,
+// but a CPU's value that a GPU reads is 0-D.
+std::unique_ptr<Fusion> standaloneCopyOf(const Segment& segment);
+
+// The same in float64, in which only the casts that must round do.
+std::unique_ptr<Fusion> exactFormOf(const Fusion& standalone);
+// That, with each result moved up or down by as much as rounding could. One more input, an Int scalar, is the seed.
+std::unique_ptr<Fusion> disturbedFormOf(const Fusion& standalone, bool tf32);
+
+// Gives a 0-D Double that is 0.
+std::unique_ptr<Fusion> zeroFusion();
+
+// Inputs: a kernel's output, its exact values, their spread so far, and their values in one more run. Outputs: the new
+// spread, the number of elements that it does not explain, and the first one's position, value and exact value.
+std::unique_ptr<Fusion> comparisonOf(const Shape& shape, DataType dtype, DataType run_type);
+
+}  // namespace braze
