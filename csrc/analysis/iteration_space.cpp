@@ -362,7 +362,7 @@ const Expr* IterationSpace::computationOf(int use) const {
 bool IterationSpace::rounds(int use) const {
   const CastOp& cast = *uses[use].tensor->definedBy<CastOp>();
   return !cast.optional || cast.pinned ||
-         anyOf(stores, [&](const Store& store) { return uses[store.use].tensor == uses[use].tensor; });
+         anyOf(stores, [&](const Store& store) { return uses[beneathViews(store.use)].tensor == uses[use].tensor; });
 }
 
 std::vector<int> IterationSpace::directLoadsOf(const std::vector<int>& roots, const std::vector<int>& boundary) const {

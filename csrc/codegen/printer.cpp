@@ -72,7 +72,7 @@ std::string definitionOf(const kir::OpFunction& function) {
              function.name(), tests ? "auto" : "T", info.arity == 2 ? ", T b" : "",
              tests ? format("toMask({})", expression) : std::string(expression));
   if (function.accuracy == kir::Accuracy::Full) return definition + "\n";
-  const std::string_view scope = function.accuracy == kir::Accuracy::Half ? "for_half" : "for_half::for_bfloat16";
+  const std::string_view scope = function.accuracy == kir::Accuracy::Quick ? "quick" : "quick::coarse";
   return format("namespace {0} {{ {1} }}\nusing {0}::{2};\n", scope, definition, function.name());
 }
 

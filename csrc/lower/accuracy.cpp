@@ -1,5 +1,8 @@
 #include "braze/lower/accuracy.h"
 
+#include <cmath>
+
+#include "braze/analysis/values.h"
 #include "braze/base/containers.h"
 
 namespace braze {
@@ -7,25 +10,36 @@ namespace {
 
 using kir::Accuracy;
 
-Accuracy accuracyOf(DataType dtype) {
-  if (!is16BitFloat(dtype)) return Accuracy::Full;
-  return dtype == DataType::Half ? Accuracy::Half : Accuracy::BFloat16;
-}
-
 // What an op asks of its operands, given what is asked of its result.
 Accuracy askedOfOperands(const Expr& expr, Accuracy asked) {
   const DataType dtype = expr.output()->dtype();
   if (!isFloating(dtype) || dtype == DataType::Double) return Accuracy::Full;
   if (const auto* cast = expr.as<CastOp>(); cast != nullptr && is16BitFloat(dtype)) {
-    if (cast->pinned) return Accuracy::Half;
-    if (!cast->optional) return accuracyOf(dtype);
+    if (cast->pinned) return Accuracy::Full;
+    if (!cast->optional) return Accuracy::Quick;
   }
-  if (const auto* op = expr.as<ElementwiseOp>()) {
-    if (infoOf(op->kind).has(kSteps)) return Accuracy::Full;
-    // These can magnify an operand's error many times, so the coarsest forms must not come before them.
-    if (infoOf(op->kind).has(kCostly)) return std::max(asked, Accuracy::Half);
+  const auto* op = expr.as<ElementwiseOp>();
+  return op != nullptr && infoOf(op->kind).has(kSteps) ? Accuracy::Full : asked;
+}
+
+bool computes(const IterationSpace& space, int use, ElementwiseKind kind) {
+  return space.computationOf(use) != nullptr && space.computationOf(use)->is(kind);
+}
+
+bool skipsRoundingToBFloat16(const IterationSpace& space, int use) {
+  const Expr* expr = space.computationOf(use);
+  return expr != nullptr && expr->is<CastOp>() && expr->output()->dtype() == DataType::BFloat16 && !space.rounds(use);
+}
+
+// For a product with a constant or a quotient by one, the other operand's use and the factor. Otherwise the use and 1.
+std::pair<int, double> withoutFactor(const IterationSpace& space, int use) {
+  const Expr* expr = space.computationOf(use);
+  for (int side = 0; expr != nullptr && side < 2; ++side) {
+    if (!expr->is(ElementwiseKind::mul) && !(side == 0 && expr->isDivision())) break;
+    if (const std::optional<double> constant = constantOf(expr->input(1 - side)))
+      return {space.uses[use].operands[side].use, expr->isDivision() ? 1 / *constant : *constant};
   }
-  return expr.is<ReductionOp, CumSumOp>() ? std::max(asked, Accuracy::Half) : asked;
+  return {use, 1};
 }
 
 }  // namespace
@@ -37,25 +51,52 @@ std::unordered_map<const TensorView*, Accuracy> findAccuracies(const IterationSp
   }
   const auto outputs = mapped(space.stores, [&](const Store& store) { return space.uses[store.use].tensor; });
   std::unordered_map<const TensorView*, Accuracy> accuracies;
-  for (const TensorView* output : outputs) accuracies[output] = accuracyOf(output->dtype());
+  const auto ask = [&](const TensorView* tensor, Accuracy asked) {
+    Accuracy& accuracy = accuracies.try_emplace(tensor, Accuracy::Quick).first->second;
+    accuracy = std::max(accuracy, asked);
+  };
+  for (const TensorView* output : outputs)
+    ask(output, is16BitFloat(output->dtype()) ? Accuracy::Quick : Accuracy::Full);
   const std::vector<Expr*> exprs = exprsBetween(loaded, outputs);
   for (auto expr = exprs.rbegin(); expr != exprs.rend(); ++expr) {
-    const Accuracy asked = askedOfOperands(**expr, accuracies[(*expr)->output()]);
-    for (const TensorView* input : (*expr)->inputs()) accuracies[input] = std::max(accuracies[input], asked);
+    for (const TensorView* input : (*expr)->inputs())
+      ask(input, askedOfOperands(**expr, accuracies.at((*expr)->output())));
   }
-  // A chain skips the rounding of its inner product to bfloat16, which costs a soft cap more than the short tanh does.
-  const bool skips_rounding =
-      space.stages.size() > 1 && space.stages[0].pattern &&
-      anyOf(space.stages[0].expr->output()->uses(), [](const Expr* use) {
-        return use->is<CastOp>() && use->as<CastOp>()->optional && use->output()->dtype() == DataType::BFloat16;
-      });
-  for (const Use& use : space.uses) {
-    if (skips_rounding && use.stages == 1 && use.tensor->definition()->is(ElementwiseKind::tanh) &&
-        accuracies[use.tensor] == Accuracy::Half &&
-        !anyOf(outputs, [](const TensorView* output) { return output->dtype() == DataType::Half; }))
-      accuracies[use.tensor] = Accuracy::BFloat16;
+  for (int use = 0; use < std::ssize(space.uses); ++use) {
+    if (!skipsRoundingToBFloat16(space, use)) continue;
+    const TensorView* unrounded = space.computationOf(use)->input(0);
+    if (unrounded->uses().size() == 1 && accuracies.at(unrounded) == Accuracy::Quick)
+      accuracies[unrounded] = Accuracy::Coarse;
   }
   return accuracies;
+}
+
+std::optional<OnePlus> onePlusAt(const IterationSpace& space, int use) {
+  for (int side = 0; side < 2 && computes(space, use, ElementwiseKind::add); ++side) {
+    const int term = space.uses[use].operands[side].use;
+    const auto [function, factor] = withoutFactor(space, term);
+    if (constantOf(space.computationOf(use)->input(1 - side)) != factor) continue;
+    for (const ElementwiseKind kind : {ElementwiseKind::erf, ElementwiseKind::tanh}) {
+      if (computes(space, function, kind))
+        return OnePlus{kind, factor, space.uses[function].operands[0].use, {term, function}};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<TanhOfUnrounded> tanhOfUnroundedAt(const IterationSpace& space, int use) {
+  // A little under kHardwareTanhLimit in cuda_math.h, since the factors round.
+  constexpr double kLimit = 1.59;
+  if (!computes(space, use, ElementwiseKind::tanh)) return std::nullopt;
+  double factor = 1;
+  for (use = space.beneathViews(space.uses[use].operands[0].use); space.computationOf(use) != nullptr;) {
+    const auto [unscaled, step] = withoutFactor(space, use);
+    if (unscaled == use && !isWideningCast(space.uses[use].tensor)) break;
+    factor *= step;
+    use = space.beneathViews(unscaled != use ? unscaled : space.uses[use].operands[0].use);
+  }
+  if (!skipsRoundingToBFloat16(space, use)) return std::nullopt;
+  return TanhOfUnrounded{space.beneathViews(space.uses[use].operands[0].use), kLimit / std::abs(factor)};
 }
 
 }  // namespace braze

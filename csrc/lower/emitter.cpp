@@ -56,6 +56,7 @@ Value Emitter::rawValueOf(int use, const Point& point) {
       const Value value = builder_.remember(std::move(key), compute(next, point));
       if (observe) observe(next, point, value);
     } else if (std::optional<Value> given = provide ? provide(next, point) : std::nullopt) {
+      builder_.remember("given" + key, *given);
       builder_.remember(std::move(key), *std::move(given));
     } else {
       pending.emplace_back(next, true);
@@ -65,6 +66,10 @@ Value Emitter::rawValueOf(int use, const Point& point) {
     }
   }
   return *builder_.find(keyOf(use, point));
+}
+
+bool Emitter::wasProvided(int use, const Point& point) const {
+  return builder_.find("given" + keyOf(use, point)) != nullptr;
 }
 
 Value Emitter::valueOf(int use, const Point& point) {
@@ -221,7 +226,7 @@ std::optional<Value> Emitter::multiplyAdd(const Use& use, const Point& point) {
   for (const int side : {0, 1}) {
     const Use& product = space_.uses[use.operands[side].use];
     if (product.kind != Use::Kind::Compute || !product.tensor->definition()->is(ElementwiseKind::mul) ||
-        product.tensor->uses().size() != 1)
+        product.tensor->uses().size() != 1 /*|| wasProvided(use.operands[side].use, point)*/)
       continue;
     std::vector<Value> values{valueOf(product.operands[0].use, point), valueOf(product.operands[1].use, point),
                               valueOf(use.operands[1 - side].use, point)};
@@ -243,8 +248,29 @@ std::optional<Value> Emitter::timesReciprocal(const Use& use, const Point& point
   return builder_.define("scaled", dividend.type, format("{} * {}", dividend, factor));
 }
 
+std::optional<Value> Emitter::quickErfOrTanh(int id, const Point& point) {
+  if (accuracyOf(space_.uses[id].tensor) == kir::Accuracy::Full) return std::nullopt;
+  const auto apply = [&](std::string_view function, int use, double factor = 1) {
+    const Value operand = valueOf(use, point);
+    const std::string call = format("byLane<{}>({})", function, operand);
+    return builder_.define(
+        "quick", operand.type,
+        factor == 1 ? call : format("{} * {}", call, KernelBuilder::literal(factor, DataType::Float)));
+  };
+  if (const std::optional<OnePlus> sum = onePlusAt(space_, id);
+      sum && !anyOf(sum->passed, [&](int use) { return wasProvided(use, point); }))
+    return apply(sum->kind == ElementwiseKind::erf ? "OnePlusErf" : "OnePlusTanh", sum->operand, sum->factor);
+  if (!takesTanhOfUnrounded(id)) return std::nullopt;
+  return apply(contains(near_zero, id) ? "TanhNearZero" : "TanhOfUnrounded", space_.uses[id].operands[0].use);
+}
+
+bool Emitter::takesTanhOfUnrounded(int use) const {
+  return accuracyOf(space_.uses[use].tensor) == kir::Accuracy::Quick && tanhOfUnroundedAt(space_, use);
+}
+
 Value Emitter::elementwise(int id, const Point& point) {
   const Use& use = space_.uses[id];
+  if (std::optional<Value> quick = quickErfOrTanh(id, point)) return *quick;
   if (std::optional<Value> fused = multiplyAdd(use, point)) return *fused;
   if (std::optional<Value> product = timesReciprocal(use, point)) return *product;
   const ElementwiseInfo& info = infoOf(use.tensor->definedBy<ElementwiseOp>()->kind);

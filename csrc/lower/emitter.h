@@ -37,6 +37,10 @@ class Emitter {
   // Told of every value that is computed.
   std::function<void(int use, const Point&, const Value&)> observe;
 
+  // Whether a use is computed as TanhOfUnrounded, and those of them whose operands are known to be within its limit.
+  bool takesTanhOfUnrounded(int use) const;
+  std::vector<int> near_zero;
+
   // In the type that arithmetic uses.
   Value valueOf(int use, const Point& point);
   // As it is to lie in memory.
@@ -58,11 +62,14 @@ class Emitter {
 
  private:
   std::string keyOf(int use, const Point& point) const;
+  // The operands of such a use may no longer be at hand, so no shortcut may reach beneath it.
+  bool wasProvided(int use, const Point& point) const;
   Value compute(int id, const Point& point);
   Value load(int id, const Point& point);
   Value elementwise(int id, const Point& point);
   std::optional<Value> multiplyAdd(const Use& use, const Point& point);
   std::optional<Value> timesReciprocal(const Use& use, const Point& point);
+  std::optional<Value> quickErfOrTanh(int id, const Point& point);
   Value choose(const Use& use, const Point& point);
   Value random(const Use& use, const Point& point);
   Index checkedIndex(int atom, const Point& point);

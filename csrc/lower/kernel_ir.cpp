@@ -11,7 +11,7 @@ std::string_view spellingOf(DataType dtype) {
 }
 
 std::string OpFunction::name() const {
-  constexpr std::string_view kFloatSuffixes[] = {"for_bfloat16", "for_half", "float"};
+  constexpr std::string_view kFloatSuffixes[] = {"coarse", "quick", "float"};
   return format("{}_{}", infoOf(kind).name, floats ? kFloatSuffixes[static_cast<int>(accuracy)] : "integer");
 }
 

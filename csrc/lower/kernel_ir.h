@@ -89,8 +89,9 @@ struct TensorMapArgument {
   bool written;
 };
 
-// How closely a float function must be computed, given that its result is later rounded.
-enum class Accuracy : uint8_t { BFloat16, Half, Full };
+// How closely a float function must be computed: within a rounding to bfloat16, within a few units in the last place,
+// or as the library does.
+enum class Accuracy : uint8_t { Coarse, Quick, Full };
 
 // One row of the elementwise table, for one kind of operand.
 struct OpFunction {

@@ -172,6 +172,17 @@ TEST_P(NarrowResultTest, IsWithinOneUnitInTheLastPlaceForEveryInput) {
   }
 }
 
+TEST_P(NarrowResultTest, GeluAndItsPartsHaveOnlyFloat32sErrorForEveryInput) {
+  const DataType dtype = given();
+  Values inputs;
+  for (int step = -2600; step <= 2600; ++step) inputs.push_back(step / 256.0);
+  append(inputs, {-1e4, -100, 100, 1e4, 1e-3, -1e-5, NAN, INFINITY});
+  checkAs(PointWise, {tensorOf({std::ssize(inputs)}, inputs, dtype)}, [&](const TensorViews& x) {
+    return mapped(TensorViews{gelu(x[0]), tanhGelu(x[0]), sub(tanh(x[0]), x[0]), sub(1, erf(x[0]))},
+                  [&](TensorView* result) { return castOp(dtype, result); });
+  });
+}
+
 TEST_P(NarrowResultTest, AWrittenCastRoundsToEvenAndAnOptionalOneDoesNot) {
   const double half_unit = given() == Half ? 0x1p-11 : 0x1p-8;
   const Outcome outcome = run({tensorOf({2}, {1 + half_unit, 1 + 3 * half_unit})},

@@ -121,10 +121,12 @@ TEST_P(StreamingTest, CrossEntropyChecksItsTargets) {
 }
 
 TEST_P(StreamingTest, ANormalisationOfRowsThatFitATileOrACluster) {
-  if (backend() != Backend::Cuda) GTEST_SKIP() << "it takes the Hopper main loop";
+  if (!onGpu()) GTEST_SKIP() << "it takes the Hopper main loop";
+  shimGpu().processors = 16;
+  const int64_t many = backend() == Backend::Shim ? 700 : 5200;
   for (const int64_t width : {40, 256, 768, 1001}) {
-    const Tensors inputs{randn({width < 300 ? 300 : 5200, 24}, BFloat16), weights({width, 24}),
-                         randn({width}, BFloat16), randn({width < 300 ? 300 : 5200, width}, BFloat16)};
+    const Tensors inputs{randn({width < 300 ? 300 : many, 24}, BFloat16), weights({width, 24}),
+                         randn({width}, BFloat16), randn({width < 300 ? 300 : many, width}, BFloat16)};
     checkAs(Streaming, inputs, [](const TensorViews& x) {
       TensorView* hidden = like(x[0], add(linear(x[0], x[1], x[2]), x[3]));
       return TensorViews{like(x[0], layerNorm(hidden, 1, x[2], x[2])), hidden, mean(hidden, {1})};
@@ -132,6 +134,28 @@ TEST_P(StreamingTest, ANormalisationOfRowsThatFitATileOrACluster) {
   }
   checkAs(Streaming, {randn({3, 200, 64}, Half), weights({3, 64, 500}, Half)},
           OUTPUTS(softmax(matmul(x[0], x[1]), -1)));
+}
+
+// What the first pass keeps for the later ones is a product, which an FMA must not compute again.
+TEST_P(StreamingTest, TheGradientOfAnRmsNormWithAFrozenScale) {
+  if (!onGpu()) GTEST_SKIP() << "it takes the Hopper main loop";
+  for (const int64_t width : {64, 512}) {
+    const Outcome outcome = checkAs(
+        Streaming, {randn({200, 32}, BFloat16), weights({32, width}), randn({200, width}, BFloat16), randn({200, 1})},
+        [](const TensorViews& x) {
+          TensorView* gradient = matmul(x[0], x[1]);
+          return TensorViews{like(x[0], add(mul(gradient, x[3]), mul(mean(mul(gradient, x[2]), {1}, true), x[2])))};
+        });
+    EXPECT_TRUE(mentions(outcome.parameters(), {"whole rows"}));
+  }
+}
+
+TEST_P(StreamingTest, ASoftCapIsAccurateWhereItSaturates) {
+  for (const double deviation : {0.3, 4.0}) {
+    checkAs(Streaming, {randn({70, 16}, BFloat16, deviation), randn({200, 16}, BFloat16)},
+            OUTPUTS(like(x[0], sum(sub(1, abs(tanh(div(linear(x[0], x[1]), 2)))), {1})),
+                    like(x[0], sub(1, max(tanh(div(linear(x[0], x[1]), 8)), {1})))));
+  }
 }
 
 TEST_P(StreamingTest, AnOperandThatNoStridesDescribe) {
@@ -158,11 +182,13 @@ TEST_P(StreamingTest, AnOptionKeepsTheTwoMatmulsApart) {
 
 // Small whole numbers make every schedule's sums exact, so that one validated result serves for all.
 TEST_P(StreamingTest, EveryScheduleAgreesWithTheFirst) {
-  if (backend() != Backend::Cuda) GTEST_SKIP() << "there is one schedule";
+  if (!onGpu()) GTEST_SKIP() << "there is one schedule";
+  shimGpu().processors = 8;
+  const int64_t batches = backend() == Backend::Shim ? 1 : 9;
   const size_t step = std::getenv("BRAZE_ALL_CANDIDATES") != nullptr ? 1 : 13;
   for (const int64_t depth : {40, 328}) {
-    const Tensors inputs{randint({9, 400, depth}, -1, 2, Half), randint({depth, 1096}, -1, 2, Half),
-                         randint({9, 1096, 72}, -1, 2, Half)};
+    const Tensors inputs{randint({batches, 400, depth}, -1, 2, Half), randint({depth, 1096}, -1, 2, Half),
+                         randint({batches, 1096, 72}, -1, 2, Half)};
     FusionDefinition fusion =
         defineFusion(inputs, OUTPUTS(matmul(castOp(Half, clamp(matmul(x[0], x[1]), 0, 1)), x[2])));
     streamEveryChain(SIZE_MAX);

@@ -53,19 +53,45 @@ BRAZE_INLINE double weightExp(double a) { return exp(a); }
 BRAZE_INLINE float quickDivide(float a, float b) { return a * approximateReciprocal(b); }
 BRAZE_INLINE double quickDivide(double a, double b) { return a / b; }
 
+// 1 + tanh(a) and 1 + erf(a), as closely as the sums in float32, and more so where those cancel.
+struct OnePlusTanh {
+  static BRAZE_INLINE float of(float a) {
+    return approximateReciprocal(fma(approximateExp2(a * (-2 * kLog2E)), 0.5F, 0.5F));
+  }
+};
+struct OnePlusErf {
+  static BRAZE_INLINE float of(float a) {
+    // A fit of log2(erfc(t)) / t, which leaves erfc within 6e-8. It keeps falling, so it needs no clamp.
+    constexpr float kFit[] = {-3.49597794e-5F, 3.5832249e-4F, -1.20089168e-3F, -1.25660351e-3F,
+                              2.86841728e-2F,  -0.148681551F, -0.918373644F,   -1.62791157F};
+    float quotient = kFit[0];
+    BRAZE_UNROLL
+    for (int i = 1; i < 8; ++i) quotient = fma(quotient, fabs(a), kFit[i]);
+    const float tail = approximateExp2(quotient * fabs(a));
+    return a < 0 ? tail : 2 - tail;
+  }
+};
+
+// Up to here, the hardware's error is below what a rounding of the operand to bfloat16 would cause.
+inline constexpr float kHardwareTanhLimit = 1.6F;
+struct TanhNearZero {
+  static BRAZE_INLINE float of(float a) { return approximateTanh(a); }
+};
+struct TanhOfUnrounded {
+  static BRAZE_INLINE float of(float a) {
+    return fabs(a) <= kHardwareTanhLimit ? approximateTanh(a) : OnePlusTanh::of(a) - 1;
+  }
+};
+
 // An op that is defined in one of these namespaces finds their functions first.
-namespace for_half {
+namespace quick {
 
 BRAZE_INLINE float exp(float a) { return weightExp(a); }
 BRAZE_INLINE float divide(float a, float b) { return approximateDivide(a, b); }
 BRAZE_INLINE float logistic(float a) { return approximateReciprocal(1 + approximateExp2(a * -kLog2E)); }
 BRAZE_INLINE float inverseSqrt(float a) { return approximateInverseSqrt(a); }
-BRAZE_INLINE float tanh(float a) {
-  const float far = fma(-2.0F, approximateReciprocal(approximateExp2(a * (2 * kLog2E)) + 1), 1.0F);
-  return fabs(a) < 0.005F ? a : far;
-}
 
-namespace for_bfloat16 {
+namespace coarse {
 
 BRAZE_INLINE float tanh(float a) { return approximateTanh(a); }
 // The polynomial is a fit of atanh(erf(a)) / a, and the result is within 2^-11 like tanh's own.
@@ -74,6 +100,6 @@ BRAZE_INLINE float erf(float a) {
   return approximateTanh(a * fma(fma(-0.00178600F, square, 0.10408100F), square, 1.12814300F));
 }
 
-}  // namespace for_bfloat16
-}  // namespace for_half
+}  // namespace coarse
+}  // namespace quick
 }  // namespace braze::math

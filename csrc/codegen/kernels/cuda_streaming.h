@@ -27,7 +27,11 @@ class WarpFold {
   template <typename Await>
   BRAZE_INLINE void add(const Span& span, int chunk, Products& products, Await await) {
     All fresh[2] = {Kernel::start(), Kernel::start()};
-    const bool edge = Kernel::kHasEdges && !span.isInside(chunk);
+    bool edge = Kernel::kHasEdges && !span.isInside(chunk);
+    if constexpr (Kernel::kLimitsProducts) {
+      await();
+      edge |= !(largestMagnitudeOf(products) <= args_.product_limit);
+    }
     const auto inEither = [&](auto function) {
       if constexpr (Kernel::kHasEdges) {
         if (edge) return function(Operand<1>{});
@@ -36,7 +40,7 @@ class WarpFold {
     };
     inEither([&](auto form) {
       const auto prepared = prepare(form, chunk, upTo<kPairs>());
-      await();
+      if constexpr (!Kernel::kLimitsProducts) await();
       score(prepared, fresh, products, upTo<Kernel::kInner>());
     });
     if constexpr (Kernel::kSoftmax) {
@@ -95,6 +99,13 @@ class WarpFold {
   }
   static BRAZE_INLINE Vec<float, 2> pairOf(const Products& products, int pair) {
     return {{products[2 * pair], products[2 * pair + 1]}};
+  }
+
+  static BRAZE_INLINE float largestMagnitudeOf(const Products& products) {
+    float largest[4] = {};
+    BRAZE_UNROLL
+    for (int i = 0; i < Kernel::kInner * 2 * kPairs; ++i) largest[i % 4] = greater(largest[i % 4], fabs(products[i]));
+    return greater(greater(largest[0], largest[1]), greater(largest[2], largest[3]));
   }
 
   template <typename Function>

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "braze/base/containers.h"
+#include "braze/lower/accuracy.h"
 #include "braze/lower/lower.h"
 
 namespace braze {
@@ -45,7 +46,9 @@ FoldLowering::FoldLowering(const StreamingKernel& kernel, MatmulLowering& loweri
       carried_(
           filter(chain_.reductions, [&](int stage) { return !chain_.softmax || stage != chain_.softmax->maximum; })) {
   emitter_.provide = [this](int use, const Point& point) { return provide(use, point); };
-  const bool has_edges = !chain_.band.isWhole() || space_.extentOf(chain_.streamed) % kernel.params.chunk != 0;
+  const std::vector<int> near_zero = limitProducts();
+  const bool has_edges =
+      !near_zero.empty() || !chain_.band.isWhole() || space_.extentOf(chain_.streamed) % kernel.params.chunk != 0;
   lowering.size("depth", space_.extentOf(chain_.depth));
   // A GPU's exp is to the base 2.
   const double scale = chain_.softmax ? chain_.softmax->scale : 1;
@@ -59,6 +62,7 @@ FoldLowering::FoldLowering(const StreamingKernel& kernel, MatmulLowering& loweri
   for (const bool at_edge : {false, true}) {
     at_edge_ = at_edge;
     if (at_edge && !has_edges) break;
+    emitter_.near_zero = at_edge ? std::vector<int>() : near_zero;
     addScore();
     if (chain_.softmax) addWeigh();
   }
@@ -66,6 +70,22 @@ FoldLowering::FoldLowering(const StreamingKernel& kernel, MatmulLowering& loweri
   lowering.products = 1;
   lowering.stores = chain_.tile_stores;
   lowering.row_parameter = ", const auto& totals";
+}
+
+std::vector<int> FoldLowering::limitProducts() {
+  std::vector<int> near_zero;
+  double limit = INFINITY;
+  for (int use = 0; use < std::ssize(space_.uses); ++use) {
+    if (!emitter_.takesTanhOfUnrounded(use)) continue;
+    const TanhOfUnrounded tanh = tanhOfUnroundedAt(space_, use).value();
+    const Use& value = space_.uses[tanh.value];
+    if (value.kind != Use::Kind::Stage || (value.stages & stageSetOf(chain_.inner)) == 0) continue;
+    near_zero.push_back(use);
+    limit = std::min(limit, tanh.limit);
+  }
+  lowering_.constant("kLimitsProducts", near_zero.empty() ? 0 : 1);
+  if (!near_zero.empty()) builder_.numberArgument(limit, sum_type_, "product_limit");
+  return near_zero;
 }
 
 void FoldLowering::addStart() {

@@ -37,6 +37,8 @@ class FoldLowering {
   void addWeigh();
   void addConclude();
 
+  // The uses of tanh that are cheaper on small products. A chunk with a larger one then counts as an edge.
+  std::vector<int> limitProducts();
   Point chunkPoint();
   // The use whose value the main loop gets for the outer product's operand.
   int weightsUse() const;
