@@ -14,5 +14,9 @@ set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
 set_target_properties(
   braze PROPERTIES INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cuda_nvrtc/lib;$ORIGIN/../nvidia/cublas/lib")
 
+if(BRAZE_BUILD_HARNESS)
+  add_subdirectory(../tests/python ${PROJECT_BINARY_DIR}/tests/python)
+endif()
+
 install(TARGETS _core braze LIBRARY DESTINATION braze)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION braze)
