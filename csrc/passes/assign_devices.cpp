@@ -42,6 +42,8 @@ void assignDevices(Fusion& fusion, Device default_device) {
   };
   for (const TensorView* input : fusion.inputs()) tieToItself(input);
 
+  // A 0-D result of CPU tensors is computed there, but ties its readers no more than a 0-D input does.
+  std::vector<bool> stays_on_host(fusion.tensorCount());
   const std::vector<Expr*> exprs = fusion.exprs();
   for (const Expr* expr : exprs) {
     TensorView* output = expr->output();
@@ -62,13 +64,17 @@ void assignDevices(Fusion& fusion, Device default_device) {
       tie = other;
       device = input->storage.device;
     }
+    if (tie.origin != nullptr && output->rank() == 0 && !device.isCuda()) {
+      stays_on_host[output->id()] = true;
+      tie = {};
+    }
   }
 
   for (auto expr = exprs.rbegin(); expr != exprs.rend(); ++expr) {
     for (TensorView* input : (*expr)->inputs()) {
       const bool by_value = isHostValue(input) && !(*expr)->isMatmul();
-      if (!ties[input->id()] && !input->isFusionInput() && !by_value && !input->isScalar())
-        input->storage.device = (*expr)->output()->storage.device;
+      const bool placed = input->isFusionInput() || input->isScalar() || stays_on_host[input->id()];
+      if (!ties[input->id()] && !placed && !by_value) input->storage.device = (*expr)->output()->storage.device;
     }
   }
   for (const auto& [tensor, updated] : fusion.outputs()) {

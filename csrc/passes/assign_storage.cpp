@@ -82,6 +82,16 @@ void storeDeepReshapes(const Fusion& fusion) {
   }
 }
 
+// A GPU kernel takes a CPU value as an argument, and so cannot index the larger tensor that it is an element of.
+void storeHostElements(const Fusion& fusion) {
+  for (const Expr* expr : fusion.exprs()) {
+    if (!expr->output()->storage.device.isCuda()) continue;
+    for (TensorView* input : expr->inputs()) {
+      if (!input->storage.device.isCuda() && input->numel() == 1 && baseOf(input)->numel() > 1) store(input);
+    }
+  }
+}
+
 // An output's copy is not needed where what it copies has memory that no other output claims, laid out as asked.
 void dropOutputCopies(Fusion& fusion) {
   std::unordered_set<const TensorView*> claimed;
@@ -147,6 +157,7 @@ void assignStorage(Fusion& fusion) {
   }
   storeCostlyScalars(fusion);
   storeDeepReshapes(fusion);
+  storeHostElements(fusion);
   for (const Expr* expr : fusion.exprs()) {
     // On a GPU a main loop reads its operands straight from memory.
     for (size_t operand = 0; expr->isMatmul() && expr->output()->storage.device.isCuda() && operand < 2; ++operand) {
