@@ -7,10 +7,12 @@ import torch
 from torch import fx
 
 from braze import _core
+from braze.backend.eager_checks import eager_accepts
+from braze.backend.effects import is_update
 from braze.backend.nodes import operands_with_repeats
 from braze.backend.region import RegionBuilder
-from braze.backend.sizes import Sizes
-from braze.backend.tensors import is_dense, is_supported, tensors_in, value_of
+from braze.backend.sizes import Sizes, fits_int64
+from braze.backend.tensors import has_distinct_addresses, is_dense, is_supported, tensors_in, value_of
 from braze.backend.translations import TRANSLATIONS, UnsupportedError
 
 aten = torch.ops.aten
@@ -61,6 +63,8 @@ def _translates(node: fx.Node, sizes: Sizes) -> bool:
     operands = [tensor for operand in _read_by(node) for tensor in tensors_in(value_of(operand))]
     if not (results and all(map(is_supported, results + operands)) and _on_one_device(node, operands, results[0])):
         return False
+    if not _takes_arguments(node):
+        return False
     try:
         value = RegionBuilder(sizes, set()).add(node)
     except (UnsupportedError, _core.Error):
@@ -68,6 +72,15 @@ def _translates(node: fx.Node, sizes: Sizes) -> bool:
     if not isinstance(value, list):
         return True
     return all(user.target is operator.getitem and value[user.args[1]] is not None for user in node.users)  # type: ignore[index]
+
+
+def _takes_arguments(node: fx.Node) -> bool:
+    arguments, keywords = fx.map_arg((node.args, node.kwargs), value_of)
+    if is_update(node):
+        return has_distinct_addresses(value_of(node.all_input_nodes[0]))
+    # A list holds sizes or axes.
+    numbers = [x for x in (*arguments, *keywords.values()) if isinstance(x, int | torch.SymInt)]
+    return all(map(fits_int64, numbers)) and eager_accepts(node.target, arguments, keywords)
 
 
 def _on_one_device(node: fx.Node, operands: list[torch.Tensor], result: torch.Tensor) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import FakeTensor
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
@@ -63,6 +63,17 @@ def stride_order_of(tensor: torch.Tensor) -> list[int]:
     """Each axis's rank in memory, with 0 innermost."""
     order = memory_order(tensor)
     return [order.index(axis) for axis in range(tensor.ndim)]
+
+
+def has_distinct_addresses(tensor: torch.Tensor) -> bool:
+    """Whether the strides show that no two elements share memory, as a fusion needs of an input that it updates."""
+    reach: int | torch.SymInt = 0
+    for axis in memory_order(tensor):
+        if not guard_or_false(tensor.shape[axis] <= 1):
+            if not guard_or_false(tensor.stride(axis) > reach):
+                return False
+            reach = reach + (tensor.shape[axis] - 1) * tensor.stride(axis)
+    return True
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
