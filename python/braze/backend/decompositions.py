@@ -4,7 +4,7 @@ An op is listed only if all its parts have translations: half of an op in PyTorc
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import torch
@@ -12,8 +12,10 @@ from torch import Tensor
 from torch._decomp import get_decompositions
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.symbolic_shapes import guard_or_false, guard_or_true
+from torch.utils._pytree import tree_map_only
 
 from braze.backend.convolutions import convolution
+from braze.backend.eager_checks import eager_accepts
 from braze.backend.embeddings import embedding_backward
 from braze.backend.foreach import FOREACH_DECOMPOSITIONS
 from braze.backend.randomness import RANDOM_DECOMPOSITIONS
@@ -26,7 +28,7 @@ _FROM_PYTORCH = """
     _native_batch_norm_legit _native_batch_norm_legit_functional _native_batch_norm_legit_no_training _prelu_kernel
     _prelu_kernel_backward _softmax_backward_data _weight_norm_interface addcdiv addcmul addr aminmax
     batch_norm_backward binary_cross_entropy_backward binary_cross_entropy_with_logits celu count_nonzero
-    cudnn_batch_norm cudnn_batch_norm_backward deg2rad elu elu_backward eye gelu_backward glu glu_backward hardshrink
+    cudnn_batch_norm cudnn_batch_norm_backward deg2rad elu elu_backward gelu_backward glu glu_backward hardshrink
     hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh hardtanh_backward heaviside huber_loss
     huber_loss_backward isneginf isposinf leaky_relu leaky_relu_backward lerp linalg_vector_norm log_sigmoid_backward
     log_sigmoid_forward logaddexp logit logit_backward masked_fill mish mish_backward mse_loss mse_loss_backward
@@ -35,6 +37,14 @@ _FROM_PYTORCH = """
     select_backward sgn sigmoid_backward silu_backward slice_backward smooth_l1_loss smooth_l1_loss_backward softplus
     softplus_backward softshrink stack tanh_backward threshold threshold_backward tril triu xlogy
 """
+#: The devices on which each op compares a 16-bit tensor with its bounds in float32.
+_FLOAT32_BOUNDS = {
+    aten.hardtanh_backward.default: ("cpu", "cuda"),
+    aten.threshold.default: ("cpu",),
+    aten.threshold_backward.default: ("cpu",),
+}
+#: Every 16-bit float holds these exactly.
+_SMALL_INTEGERS = range(-256, 257)
 
 
 def _to_copy(x: Tensor, *, dtype: torch.dtype | None = None, **options: Any) -> Any:
@@ -83,9 +93,37 @@ def _nll_loss_backward(
     return torch.where((classes == target) & (target != ignored), -gradient, 0)
 
 
-def _only_if_supported(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+def _eye(rows: int, columns: int | None = None, *, dtype: torch.dtype | None = None, **options: Any) -> Any:
+    """PyTorch's decomposition counts in the narrowest type that will do, and `arange` lacks some of those."""
+    if options.get("pin_memory") or options.get("layout") not in (None, torch.strided):
+        return NotImplemented
+    down, across = (torch.arange(n, device=options.get("device")) for n in (rows, rows if columns is None else columns))
+    return (down.unsqueeze(1) == across).to(dtype or torch.get_default_dtype())
+
+
+def _deviation(op: Any, x: Tensor, *arguments: Any, **keywords: Any) -> Any:
+    """On the CPU eager sums squares in float64, so a deviation is right even where its square is out of range."""
+    if not x.is_cpu or x.dtype not in (torch.float32, torch.bfloat16):
+        return NotImplemented
+    return tree_map_only(Tensor, lambda result: result.to(x.dtype), op(x.double(), *arguments, **keywords))
+
+
+def _with_float32_bounds(decomposition: Callable[..., Any], devices: Collection[str]) -> Callable[..., Any]:
+    """`x <= 0.3` rounds the number to the tensor's 16 bits. On these devices, the op's own kernel does not."""
+
+    def widened(x: Tensor, *arguments: Any, **keywords: Any) -> Any:
+        bounds = [bound for bound in (*arguments, *keywords.values()) if not isinstance(bound, Tensor)]
+        exact = all(isinstance(bound, int | float) and bound in _SMALL_INTEGERS for bound in bounds)
+        if exact or x.dtype not in (torch.float16, torch.bfloat16) or x.device.type not in devices:
+            return decomposition(x, *arguments, **keywords)
+        return decomposition(*tree_map_only(Tensor, Tensor.float, (x, *arguments)), **keywords).to(x.dtype)
+
+    return widened
+
+
+def _only_if_supported(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     def checked(*arguments: Any, **keywords: Any) -> Any:
-        supported = all(map(is_supported, tensors_in((arguments, keywords))))
+        supported = all(map(is_supported, tensors_in((arguments, keywords)))) and eager_accepts(op, arguments, keywords)
         return decomposition(*arguments, **keywords) if supported else NotImplemented
 
     return checked
@@ -103,7 +141,11 @@ def decompositions_for(fallback_random: bool) -> Mapping[Any, Callable[..., Any]
         aten.detach.default: aten.alias.default,
         aten.convolution.default: convolution,
         aten.embedding_dense_backward.default: embedding_backward,
+        aten.eye.default: _eye,
+        aten.eye.m: _eye,
+        **{op: functools.partial(_deviation, op) for op in (aten.std.correction, aten.std_mean.correction)},
         aten.nll_loss_backward.default: _nll_loss_backward,
         aten.nll_loss2d_backward.default: _nll_loss_backward,
     }
-    return {op: _only_if_supported(decomposition) for op, decomposition in table.items()}
+    table.update({op: _with_float32_bounds(table[op], devices) for op, devices in _FLOAT32_BOUNDS.items()})
+    return {op: _only_if_supported(op, decomposition) for op, decomposition in table.items()}
