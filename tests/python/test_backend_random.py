@@ -25,7 +25,7 @@ def test_draws_are_fused_seeded_and_well_distributed(name, device):
     compiled, recorder = recorded(function)
     first = compiled(x)
     assert recorder.report().fallbacks == []
-    assert schedulers_of(recorder.report()) == ["transpose" if name == "bernoulli_of_a_tensor" else "pointwise"]
+    assert schedulers_of(recorder.report()) == ["pointwise"]
     assert not torch.equal(compiled(x), first)
     torch.manual_seed(0)
     assert torch.equal(compiled(x), first)
@@ -73,3 +73,32 @@ def test_fallback_random_gives_eagers_bits(device):
     got = torch.compile(function, backend="braze", options={"fallback_random": True})(x)
     torch.manual_seed(0)
     assert all(map(torch.equal, got, function(x)))
+
+
+BAD_DRAWS = {
+    "bernoulli": lambda x: torch.bernoulli(x, 1.5),
+    "bernoulli_in_place": lambda x: x.clone().bernoulli_(-0.1),
+    "dropout": lambda x: torch.native_dropout(x, 1.5, True),
+    "uniform_backwards": lambda x: x.clone().uniform_(2, 1),
+    "uniform_beyond_the_type": lambda x: x.half().uniform_(0, 1e6),
+    "uniform_integers": lambda x: x.long().uniform_(),
+    "normal": lambda x: x.clone().normal_(0, -1),
+    "normal_of_a_size": lambda x: x + torch.normal(0.0, -1.0, x.shape),
+    "rand_integers": lambda x: torch.rand_like(x.long()),
+}
+
+
+@pytest.mark.parametrize("name", BAD_DRAWS)
+def test_bad_parameters_raise_on_the_cpu(name):
+    for function in BAD_DRAWS[name], torch.compile(BAD_DRAWS[name], backend="braze"):
+        with pytest.raises(RuntimeError, match=r"expects|not implemented|out of bounds|std"):
+            function(torch.ones(9))
+
+
+@pytest.mark.parametrize("bad", [1.5, -0.5, torch.nan])
+@pytest.mark.parametrize("function", [torch.bernoulli, lambda p: torch.empty_like(p).bernoulli_(p)])
+def test_a_tensor_of_probabilities_is_checked_on_the_cpu(function, bad):
+    compiled, _ = recorded(function)
+    assert compiled(torch.tensor([0.0, 1.0] * 20)).tolist() == [0, 1] * 20
+    with pytest.raises(IndexError, match="bernoulli_probability"):
+        compiled(torch.tensor([0.5] * 39 + [bad]))

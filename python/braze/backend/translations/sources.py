@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from braze._core import TensorView
+from braze._core import DataType, TensorView
 from braze.backend import seeds
-from braze.backend.translations.registry import Extent, Operand, Site, require, translates
+from braze.backend.randomness import CHECKED_PROBABILITIES
+from braze.backend.translations.registry import Extent, Operand, Site, require, translates, with_axes
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -47,6 +48,16 @@ def arange(
 @translates(aten.arange.default, unread=1)
 def arange_from_zero(site: Site, **options: Any) -> TensorView:
     return arange(site, 0, None, **options)
+
+
+@translates(CHECKED_PROBABILITIES)
+def checked_probabilities(site: Site, p: TensorView) -> TensorView:
+    """A kernel can report only a bad index, so a bad value reads past the end of a table that holds one 0."""
+    ops = site.ops
+    table = with_axes(ops, ops.iota(1, device=site.device), before=p.ndim)
+    index = ops.unsqueeze(ops.cast(ops.ne(ops.clamp(p, 0, 1), p), DataType.Int32), -1)
+    zeros = ops.take_along_axis(table, index, -1, False, "bernoulli_probability_outside_0_to_1")
+    return ops.add(p, ops.squeeze(zeros, [-1]))
 
 
 @translates(seeds.RANDOM)
