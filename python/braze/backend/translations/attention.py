@@ -5,7 +5,6 @@ import math
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from braze._core import DataType, TensorView
-from braze.backend.translations.composites import safe_softmax_of
 from braze.backend.translations.registry import Site, require, translates
 from braze.backend.whole_attention import ATTENTION
 
@@ -35,16 +34,15 @@ def attention(
     scores = ops.fused_multiply_sum(ops.unsqueeze(query, -2), ops.unsqueeze(key, -3), [-1])
     if grouped:
         scores = ops.reshape(scores, [ops.size(scores, 0), heads, queries, keys])
-    scores = ops.mul(scores, ops.rsqrt(ops.cast(size, DataType.Double)) if scale is None else scale)
+    # Empty heads have scores of 0, which an infinite scale would make NaN.
+    scores = ops.mul(scores, ops.rsqrt(ops.cast(ops.maximum(size, 1), DataType.Double)) if scale is None else scale)
     if is_causal:
         rows, columns = ops.iota(queries, device=site.device), ops.iota(keys, device=site.device)
         scores = ops.where(ops.ge(ops.unsqueeze(rows, 1), columns), scores, -math.inf)
-    if mask is None:
-        weights = ops.softmax(scores, -1)
-    else:
-        masked = ops.where(mask, scores, -math.inf) if mask.dtype() == DataType.Bool else ops.add(scores, mask)
-        weights = safe_softmax_of(ops, masked, -1)
-    weights = ops.cast(weights, value.dtype())
+    if mask is not None:
+        scores = ops.where(mask, scores, -math.inf) if mask.dtype() == DataType.Bool else ops.add(scores, mask)
+    # A row can be all -inf without a mask. The kernel tests for that once a row, on its maximum.
+    weights = ops.cast(ops.safe_softmax(scores, -1), value.dtype())
     if not grouped:
         return ops.matmul(weights, value)
     return ops.reshape(ops.matmul(ops.reshape(weights, [ops.size(weights, 0), *groups, keys]), value), site.shape)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from braze._core import Ops, TensorView
+from braze._core import TensorView
 from braze.backend.translations.registry import Extent, Operand, Site, require, translates, with_axes
 
 aten = torch.ops.aten
@@ -18,11 +18,6 @@ def gelu(site: Site, x: TensorView, *, approximate: str = "none") -> TensorView:
 @translates(aten._softmax.default)
 def softmax(site: Site, x: TensorView, axis: int, half_to_float: bool) -> TensorView:
     return site.ops.softmax(x, axis)
-
-
-def safe_softmax_of(ops: Ops, x: TensorView, axis: int) -> TensorView:
-    """A row that is wholly masked gives zeros."""
-    return ops.safe_softmax(x, axis)
 
 
 @translates(aten._safe_softmax.default)
