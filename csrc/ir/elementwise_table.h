@@ -37,7 +37,7 @@
   X(logical_not,         1, Logical,   kPlain,            a,                              a == 0) \
   X(neg,                 1, Same,      kPlain,            -a,                             -a) \
   X(reciprocal,          1, Floating,  kCostly,           divide(T{} + 1, a),             a) \
-  X(relu,                1, Same,      kPlain,            greater(a, T{}),                greater(a, T{})) \
+  X(relu,                1, Same,      kPlain,            greater(T{}, a),                greater(a, T{})) \
   X(round,               1, Same,      kSteps,            rint(a),                        a) \
   X(rsqrt,               1, Floating,  kCostly,           inverseSqrt(a),                 a) \
   X(sigmoid,             1, Floating,  kCostly,           logistic(a),                    a) \

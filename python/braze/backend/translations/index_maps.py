@@ -13,8 +13,9 @@ aten = torch.ops.aten
 
 @translates(aten.cat.default)
 def cat(site: Site, tensors: Sequence[TensorView], axis: int = 0) -> TensorView:
-    # PyTorch passes over empty 1-D tensors, whatever the others' rank.
-    return site.ops.cat([x for x in tensors if x.ndim == site.result.ndim], axis)
+    # PyTorch passes over empty 1-D tensors, whatever the others' rank. Their types still count.
+    parts = [x for x in tensors if x.ndim == site.result.ndim]
+    return site.ops.cat([x if x.dtype() == site.dtype else site.ops.cast(x, site.dtype) for x in parts], axis)
 
 
 @translates(aten.constant_pad_nd.default)
@@ -63,7 +64,14 @@ def slice_scatter(
     require(isinstance(start, int) and start >= 0)
     offsets = ops.iota(ops.size(base, axis), -start, device=site.device)
     offsets = with_axes(ops, offsets, after=base.ndim - 1 - axis % base.ndim)
-    positions = ops.clamp(ops.div(offsets, step), 0, length - 1)
+    if is_exactly(length, 0):
+        return base
+    if isinstance(length, TensorView):
+        # An empty source gets one element to read, which no offset chooses.
+        empty = ops.eq(length, 0)
+        source = ops.pad(source, [0, 0] * (base.ndim - 1 - axis % base.ndim) + [0, ops.cast(empty, DataType.Int)])
+        offsets = ops.where(empty, -1, offsets)
+    positions = ops.clamp(ops.div(offsets, step), 0, ops.size(source, axis) - 1)
     values = ops.take_along_axis(source, with_axes(ops, positions, before=axis % base.ndim), axis)
     return ops.where(ops.eq(ops.mul(positions, step), offsets), values, base)
 

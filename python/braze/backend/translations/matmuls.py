@@ -27,6 +27,8 @@ def addmm(
     ops = site.ops
     # PyTorch truncates the factors of an integer product.
     require(site.result.is_floating_point() or (isinstance(alpha, int) and isinstance(beta, int)))
+    # A dynamic factor may be 0. With an alpha of 0, eager lets the product's NaNs in for some types and sizes only.
+    require(not isinstance(alpha, TensorView) and not isinstance(beta, TensorView) and alpha != 0)
     if is_exactly(alpha, 1) and is_exactly(beta, 1) and b.ndim == 2:
         return ops.linear(a, ops.transpose(b), bias)
     product = scaled(site, ops.matmul(a, b), alpha)

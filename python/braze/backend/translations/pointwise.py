@@ -1,6 +1,7 @@
 """Ops that work element by element."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,15 +9,27 @@ import torch
 from braze import _core
 from braze._core import DataType, TensorView
 from braze.backend.translations.registry import Operand, Site, functional_overloads, is_exactly, require, translates
+from braze.data_types import data_type_of
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
 _16_BITS = (DataType.Half, DataType.BFloat16)
 
 
+def _compared(site: Site, operands: Sequence[Operand]) -> list[Operand]:
+    """Integers meet a Python float in PyTorch's default type."""
+    has_number = any(isinstance(x, float | torch.SymFloat) for x in site.arguments)
+    if not has_number or any(isinstance(x, torch.Tensor) and x.is_floating_point() for x in site.arguments):
+        return list(operands)
+    default = data_type_of(torch.get_default_dtype())
+    return [site.ops.cast(x, default) if isinstance(x, TensorView) else x for x in operands]
+
+
 def _operands(site: Site, *operands: Any) -> list[Any]:
     """The core promotes as PyTorch does, but does not know that PyTorch's default type can be float64."""
-    require(all(isinstance(x, TensorView | float) or (isinstance(x, int) and x.bit_length() < 64) for x in operands))
+    require(all(isinstance(x, TensorView | float | int) for x in operands))
+    if site.result.dtype == torch.bool:
+        return _compared(site, operands)
     if site.result.dtype != torch.float64:
         return list(operands)
     return [site.ops.cast(x, DataType.Double) if isinstance(x, TensorView) else x for x in operands]
@@ -46,8 +59,6 @@ for _name, _arity in _core.elementwise_ops():
 _register("div", "truediv", 2)
 _register("__lshift__", "bitwise_left_shift", 2)
 _register("__rshift__", "bitwise_right_shift", 2)
-_register("clamp_min", "maximum", 2)
-_register("clamp_max", "minimum", 2)
 
 
 def _promoted(site: Site, x: TensorView) -> TensorView:
@@ -89,11 +100,20 @@ def div(site: Site, a: Operand, b: Operand, *, rounding_mode: str | None) -> Ten
     return _elementwise("floor_divide" if rounding_mode == "floor" else "truediv", site, a, b)
 
 
+def _bounded(name: str, site: Site, x: TensorView, bound: Operand) -> TensorView:
+    # Of two zeros the CPU's kernels pick the second, and eager's keep the value's own sign.
+    return _elementwise(name, site, *((bound, x) if site.result.is_cpu else (x, bound)))
+
+
+translates(aten.clamp_min.default, aten.clamp_min.Tensor)(functools.partial(_bounded, "maximum"))
+translates(aten.clamp_max.default, aten.clamp_max.Tensor)(functools.partial(_bounded, "minimum"))
+
+
 @translates(aten.clamp.default, aten.clamp.Tensor)
 def clamp(site: Site, x: TensorView, min: Operand | None = None, max: Operand | None = None) -> TensorView:
     if min is not None:
-        x = _elementwise("maximum", site, _promoted(site, x), min)
-    return x if max is None else _elementwise("minimum", site, x, max)
+        x = _bounded("maximum", site, _promoted(site, x), min)
+    return x if max is None else _bounded("minimum", site, x, max)
 
 
 @translates(aten.where.self)
