@@ -7,7 +7,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from braze.backend import compile_graph
 from braze.backend.constant_masks import simplify_constant_masks
-from comparison import assert_close, check, recorded, schedulers_of
+from comparison import assert_close, assert_matches, check, recorded, schedulers_of
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_dynamic_lengths_and_an_expanded_mask(randn, device):
     for keys in 230, 301:
         torch._dynamo.mark_static(k := randn(3, 4, keys, 64), 3)
         inputs = q, k, torch.ones(3, 1, 1, 1, dtype=torch.bool, device=device)
-        assert_close(compiled(*inputs), attention(*inputs))
+        assert_matches(compiled(*inputs), attention, *inputs)
     assert schedulers_of(recorder.report()) == ["streaming"] * 2
 
 
@@ -59,9 +59,39 @@ def test_a_fully_masked_row_is_zero(randn, device):
     compiled, recorder = recorded(lambda *x: F.scaled_dot_product_attention(*x, scale=0.2))
     inputs = randn(2, 4, 136, 32), randn(2, 4, 200, 32), randn(2, 4, 200, 32)
     expected = F.scaled_dot_product_attention(*(x.cpu().double() for x in inputs), mask.cpu(), scale=0.2)
-    torch.testing.assert_close(compiled(*inputs, mask).cpu().double(), expected, atol=2e-2, rtol=0)
-    assert not expected[:, :, 5].any()
+    got = compiled(*inputs, mask)
+    torch.testing.assert_close(got.cpu().double(), expected, atol=2e-2, rtol=0)
+    assert not got[:, :, 5].any()
     assert schedulers_of(recorder.report())[-1] == "streaming"
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_a_row_of_infinite_scores_is_zero(randn, is_causal):
+    compiled, recorder = recorded(lambda *x: F.scaled_dot_product_attention(*x, is_causal=is_causal))
+    q, k, v = randn(2, 4, 136, 32), randn(2, 4, 200, 32).abs() + 0.1, randn(2, 4, 200, 32)
+    q[:, :, 5] = -torch.inf
+    got = compiled(q, k, v)
+    assert not got[:, :, 5].any()
+    assert got.isfinite().all()
+    assert schedulers_of(recorder.report()) == ["streaming"]
+
+
+def test_empty_heads_average_the_values(randn):
+    q, v = randn(2, 4, 9, 0), randn(2, 4, 9, 16).abs()
+    compiled, _ = recorded(lambda *x: F.scaled_dot_product_attention(*x))
+    assert_close(compiled(q, q, v), v.mean(2, True).expand_as(v))
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize("scale", [0.0, -0.25])
+def test_a_triangle_at_a_scale_that_is_not_positive(randn, device, scale, trains):
+    def attention(x):
+        return F.scaled_dot_product_attention(x, x, x, _triangle(device), scale=scale)
+
+    compiled, recorder = recorded(attention)
+    got = compiled(x := randn(2, 3, 24, 32).requires_grad_(trains))
+    assert_matches(got, attention, x)
+    assert trains or schedulers_of(recorder.report())[-1] == "streaming"
 
 
 @pytest.mark.parametrize(("options", "trains"), [({"disable": ["b2b_gemm"]}, False), ({}, True)])
@@ -105,7 +135,28 @@ def _changed(device, x):
     return mask
 
 
+_library = torch.library.Library("test_masks", "FRAGMENT")
+_library.define("hide(Tensor(a!) mask) -> ()")
+_library.define("read(Tensor mask) -> Tensor")
+_library.impl("hide", lambda mask: (mask.data[:, 9:].fill_(-torch.inf), None)[1], "CompositeExplicitAutograd")
+_library.impl("read", torch.clone, "CompositeExplicitAutograd")
+
+
+def _zeros_after(step):
+    def make(device, x):
+        mask = torch.zeros(24, 24, dtype=x.dtype, device=device)
+        step(mask)
+        return mask
+
+    return make
+
+
 MASKS = {
+    "written through data": (_zeros_after(lambda mask: mask.data[:, 9:].fill_(-torch.inf)), False),
+    "written through a view's data": (_zeros_after(lambda mask: mask.T[9:].data.sub_(3)), False),
+    "written by a foreach op": (_zeros_after(lambda mask: torch._foreach_sub_([mask[:, 9:]], 3)), False),
+    "written by an extension": (_zeros_after(lambda mask: torch.ops.test_masks.hide(mask)), False),
+    "read by an extension": (_zeros_after(lambda mask: torch.ops.test_masks.read(mask)), True),
     "triangle": (lambda device, x: _triangle(device), True),
     "added triangle": (lambda device, x: torch.where(_triangle(device), 0, -torch.inf).to(x.dtype), True),
     "ones": (lambda device, x: torch.ones(2, 1, 1, 24, dtype=torch.bool, device=device), True),
@@ -133,15 +184,15 @@ def test_a_constant_mask_that_says_nothing_new_is_dropped(randn, device, name, t
         return compile_graph(module, inputs)
 
     x = randn(2, 3, 24, 32).requires_grad_(trains)
-    got, expected = torch.compile(attention, backend=backend, fullgraph=True)(x), attention(x)
+    got = torch.compile(attention, backend=backend, fullgraph=True)(x)
     assert masks_left == [not dropped]
-    assert_close(got, expected)
+    assert_matches(got, attention, x)
     if trains:
-        assert_close(*(torch.autograd.grad(y.mean(), x)[0] for y in (got, expected)))
+        assert_matches(torch.autograd.grad(got.mean(), x), lambda x: torch.autograd.grad(attention(x).mean(), x), x)
 
 
 def test_rows_that_are_not_aligned(randn):
     compiled, recorder = recorded(lambda x: F.scaled_dot_product_attention(x[..., 1:], x[..., 1:], x[..., 1:]))
     x = randn(8, 8, 1024, 33)
-    assert_close(compiled(x), F.scaled_dot_product_attention(*[x[..., 1:].contiguous()] * 3))
+    assert_matches(compiled(x), lambda x: F.scaled_dot_product_attention(*[x[..., 1:].contiguous()] * 3), x)
     assert "streaming" in schedulers_of(recorder.report())

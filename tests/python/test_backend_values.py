@@ -1,11 +1,13 @@
 """Inputs on which fused code tends to go wrong. Eager's answer is the right one."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import bfloat16, float16, inf, nan, randn, tensor
 
-from comparison import check, compare_call, recorded, schedulers_of
+from comparison import assert_close, check, compare_call, recorded, schedulers_of
 
 POINTWISE, MATMULS = {"pointwise", "transpose"}, {"matmul", "expr_eval", "pointwise", "transpose"}
 # Beside a GPU, the evaluator computes 0-D CPU tensors.
@@ -167,6 +169,32 @@ CASES = {
         ROWS,
     ),
     "one_value_at_two_places": (lambda x: (y := x.exp())[2:] * y[:-2], lambda: [randn(77)], POINTWISE),
+    "cat_promotes_once": (
+        lambda *parts: torch.cat(parts),
+        lambda: [tensor([[70001]]), torch.ones(1, 1, dtype=float16), torch.zeros(0)],
+        POINTWISE,
+    ),
+    "masks_past_a_byte": (
+        lambda x: (x * torch.eye(300, device=x.device), x.tril(), x.triu(200)),
+        lambda: [randn(300, 300)],
+        POINTWISE,
+    ),
+    "bounds_keep_the_sign_of_zero": (
+        lambda x: [y.reciprocal() for y in (x.relu(), x.clamp_min(0), x.clamp(0, 1), F.relu6(x))],
+        lambda: [tensor([-0.0, 0.0, -1.0, 2.0, nan] * 7)],
+        POINTWISE,
+    ),
+    "16_bit_values_on_a_bound": (
+        lambda x: (
+            x <= 0.3,
+            F.threshold(x, 0.3, 0.0),
+            F.hardshrink(x, 0.3),
+            torch.ops.aten.threshold_backward(x, x, 0.3),
+            torch.ops.aten.hardtanh_backward(x, x, 0.3, 0.7),
+        ),
+        lambda: [tensor([0.3, 0.5, 0.7], dtype=bfloat16)],
+        POINTWISE,
+    ),
     "pooling": (
         lambda x: (F.avg_pool2d(x, 3, 2, 1, count_include_pad=False), F.max_pool2d(x, (2, 3), padding=1)),
         lambda: [randn(2, 3, 9, 10)],
@@ -206,6 +234,7 @@ def test_the_default_type_can_be_float64(device):
     torch.set_default_dtype(torch.float64)
     try:
         check(lambda i: (i / 7, i.sqrt(), i * 0.1), torch.arange(9, device=device), schedulers=["pointwise"])
+        check(lambda i: i > 1.7e9 + 0.5, torch.arange(9, device=device) + 1700000000, schedulers=["pointwise"])
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -224,3 +253,112 @@ def test_the_default_type_can_be_float64(device):
 def test_bad_values_raise_on_the_cpu(function, index, error, message):
     with pytest.raises(error, match=message):
         torch.compile(function, backend="braze")(randn(4, 6), tensor([1, index]))
+
+
+def doubled_odd_columns(x):
+    y = x.clone()
+    y[:, 1::2] *= 2
+    y[:, 4:3:2] = 7
+    y[:, 3:-3:3] += 1
+    return y
+
+
+SIZED = {
+    "rounding": lambda x: x[: math.ceil(len(x) / 3)] * round(len(x) / 4) + math.floor(len(x) * 0.3),
+    "roots_and_powers": lambda x: x[: int(math.sqrt(len(x)))] * int(len(x) ** 1.5) + math.trunc(len(x) / -3),
+    "extremes": lambda x: x.new_ones(int(max(len(x) / 3, 4.5))) * min(len(x) / 7, 2.0) * len(x) ** -0.5,
+    "truth": lambda x: x * (len(x) / 2 > 6) + torch.sym_ite(len(x) > 12, len(x), len(x) * 2),
+    "empty_stepped_slices": lambda x: doubled_odd_columns(x[None, : len(x) // 5 - 1]),
+}
+
+
+@pytest.mark.parametrize("name", SIZED)
+def test_arithmetic_on_dynamic_sizes(name, device):
+    compiled, recorder = recorded(SIZED[name], dynamic=True)
+    for size in 37, 50, 14, 10:
+        compare_call(compiled, SIZED[name], randn(size, device=device))
+    assert recorder.report().fallbacks == []
+    assert set(schedulers_of(recorder.report())) == {"pointwise"}
+
+
+def test_an_image_is_halved_at_any_size(device):
+    def function(x):
+        return F.interpolate(x, scale_factor=0.5, mode="bilinear") + 1
+
+    compiled, _ = recorded(function)
+    for size in 8, 12, 13:
+        compare_call(compiled, function, torch.rand(1, 3, size, size, device=device))
+
+
+@pytest.mark.parametrize("function", [lambda x, n: x / (n * n), lambda x, n: x.new_full([3], n * n) + x.clamp(max=n)])
+def test_a_number_beyond_int64_goes_to_pytorch(function, device):
+    compiled, recorder = recorded(function)
+    for n in 3, 4, 5:
+        compare_call(compiled, function, randn(3, device=device), n)
+    assert (schedulers_of(recorder.report()), recorder.report().fallbacks) == (["pointwise"] * 3, [])
+    compare_call(compiled, function, randn(3, device=device), 3 << 30)
+
+
+def test_an_update_of_interleaved_rows(device):
+    compiled, recorder = recorded(lambda x: x.add_(1).sum())
+    memory = torch.zeros(8, device=device)
+    assert compiled(memory.as_strided((3, 2), (2, 3))) == 6
+    assert memory.tolist() == [1, 0, 1, 1, 1, 1, 0, 1]
+    assert recorder.report().fallbacks == ["aten.copy_.default"]
+
+
+def test_a_sum_on_the_host_joins_the_device(gpu):
+    def function(x, counter):
+        return x.cumsum(1) + counter.add_(1).sum(), x * counter[1]
+
+    check(function, randn(8, 4, device=gpu), torch.arange(3.0), schedulers=ROWS | CPU_SCALARS | {"scan"})
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, bfloat16])
+def test_a_deviation_whose_square_is_out_of_range(dtype):
+    x = (randn(2, 3000) * tensor([[1e28], [1e-28]])).to(dtype)
+    check(lambda x: (x.std(1), torch.std_mean(x, 1)[0]), x, schedulers=ROWS)
+
+
+def test_an_alpha_of_zero_is_eagers(device):
+    compiled, _ = recorded(lambda c, a: torch.addmm(c, a, a, alpha=0, beta=2))
+    c, a = randn(9, 9, device=device), torch.full((9, 9), nan, device=device)
+    assert_close(compiled(c, a), torch.addmm(c, a, a, alpha=0, beta=2))
+
+
+REFUSED = {
+    "clamp": lambda x: x.clamp(1, 300),
+    "fill": lambda x: x.clone().fill_(300),
+    "full": lambda x: x + torch.full((3,), -256, dtype=x.dtype, device=x.device),
+    "masked_fill": lambda x: x.half().masked_fill(x > 1, -1e9),
+    "pad": lambda x: F.pad(x, (1, 1), value=300),
+    "where": lambda x: torch.where(x > 1, x, 300),
+    "alpha": lambda x: x.add(x, alpha=300),
+    "threshold": lambda x: F.threshold(x, 1, 300),
+    "beyond_float32": lambda x: torch.full_like(x.float(), 1e39),
+    "softmax": lambda x: x.softmax(0),
+    "log_softmax": lambda x: x.log_softmax(0),
+    "gelu": lambda x: F.gelu(x),
+    "silu": lambda x: F.silu(x),
+    "softplus": lambda x: F.softplus(x),
+    "glu": lambda x: F.glu(x[:2]),
+    "argmax_of_bool": lambda x: (x > 1).argmax(),
+    "relu_of_bool": lambda x: (x > 1).relu(),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_eager_refuses_raises(name, device):
+    x = tensor([0, 100, 255], dtype=torch.uint8, device=device)
+    for function in REFUSED[name], torch.compile(REFUSED[name], backend="braze"):
+        with pytest.raises(RuntimeError, match=r"(?i)overflow|not implemented|bool"):
+            function(x)
+
+
+def test_a_dynamic_number_that_leaves_its_type_raises(device):
+    compiled, recorder = recorded(lambda x, n: x.clamp(1, n), dynamic=True)
+    x = tensor([0, 100, 255], dtype=torch.uint8, device=device)
+    assert [compiled(x, n).tolist() for n in (50, 200)] == [[1, 50, 50], [1, 100, 200]]
+    assert (schedulers_of(recorder.report()), recorder.report().fallbacks) == (["pointwise"] * 2, [])
+    with pytest.raises(RuntimeError, match="overflow"):
+        compiled(x, 300)

@@ -1,6 +1,7 @@
 """PyTorch's own samples, for every op that braze translates or decomposes. `--whole` runs them all."""
 
 import contextlib
+import functools
 import random
 
 import pytest
@@ -9,14 +10,23 @@ from torch import fx
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from braze.backend import compile_graph
 from braze.backend.decompositions import decompositions_for
 from braze.backend.explain import Recorder
 from braze.backend.translations import TRANSLATIONS
 from braze.backend.translations.registry import functional_overloads
-from comparison import aliasing_of, assert_close, assert_same_strides
+from comparison import (
+    aliasing_of,
+    are_close,
+    assert_close,
+    assert_same_strides,
+    eagers_errors,
+    in_float64,
+    slack_for,
+    tolerance_of,
+)
 
 DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool]
 OURS = TRANSLATIONS.keys() | decompositions_for(fallback_random=True).keys()
@@ -82,16 +92,23 @@ def with_gradients(function, tensors):
     return outputs, torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)
 
 
-def in_float64(function, tensors):
-    def widen(tensor):
-        return tensor.detach().double().requires_grad_(tensor.requires_grad) if tensor.is_floating_point() else tensor
+def assert_accurate(got, expected, function, tensors):
+    """Both are pairs of outputs and gradients."""
 
-    return tree_leaves(with_gradients(function, tree_map_only(torch.Tensor, widen, tensors)))
+    def whole(*given):
+        return with_gradients(function, given)
 
-
-def is_nearer(ours, eager, truth):
-    alike = (ours.dtype, ours.shape) == (eager.dtype, eager.shape) and ours.is_floating_point()
-    return alike and (ours - truth).abs().max() <= (eager - truth).abs().max() < torch.inf
+    measured = functools.cache(lambda: (in_float64(whole, tensors), eagers_errors(whole, tensors)))
+    for position, (ours, eager) in enumerate(zip(tree_leaves(got), tree_leaves(expected), strict=True)):
+        slack = 0
+        if tolerance_of(eager) and ours.shape == eager.shape and not are_close(ours, eager).all():
+            truth, error = (values[position] for values in measured())
+            # A gradient sums terms of its seed's size, which may cancel entirely.
+            slack = slack_for(eager, error, 1 if position >= len(got[0]) else None)
+            # braze rounds less often than eager, so it may be nearer the truth than eager is.
+            nearer = ((ours - truth).abs() <= (eager - truth).abs()) & eager.isfinite()
+            eager = torch.where(nearer | are_close(ours, truth.to(eager.dtype), slack), ours, eager).to(eager.dtype)
+        assert_close(ours, eager, slack)
 
 
 def check_sample(function, tensors):
@@ -102,16 +119,7 @@ def check_sample(function, tensors):
     for ours, eager in zip(got[0], expected[0], strict=True):
         assert_same_strides(ours, eager)
     assert aliasing_of([*got[0], *tensors]) == aliasing_of([*expected[0], *tensors])
-    for position, (ours, eager) in enumerate(zip(tree_leaves(got), tree_leaves(expected), strict=True)):
-        # A gradient sums terms of its seed's size, which may cancel entirely.
-        scale = 1 if position >= len(got[0]) else None
-        try:
-            assert_close(ours, eager, scale)
-        except AssertionError:
-            # braze rounds less often than eager, so it may be nearer the truth than eager is.
-            truth = in_float64(function, tensors)[position]
-            if not is_nearer(ours, eager, truth):
-                assert_close(ours, truth.to(eager.dtype), scale)
+    assert_accurate(got, expected, function, tensors)
     return {op.overloadpacket.__name__ for op in OURS if str(op) in recorder.report().fallbacks}
 
 
@@ -140,9 +148,12 @@ def test_samples_match_eager(info, dtype, device, pytestconfig):
         pytest.skip("PyTorch runs this op")
     if not pytestconfig.getoption("whole"):
         samples = random.Random(0).sample(samples, min(len(samples), SLICE_SAMPLES))
+    translated = False
     for function, tensors in samples:
         # PyTorch cannot trace a sample whose shapes depend on its values.
         with contextlib.suppress(DataDependentOutputException, DynamicOutputShapeException):
-            refused = check_sample(function, tensors) - REFUSE_SOME
-            if not pytestconfig.getoption("whole"):
-                assert refused <= (REFUSE_0D if any(tensor.ndim == 0 for tensor in tensors) else set())
+            refused = check_sample(function, tensors)
+            assert refused - REFUSE_SOME <= (REFUSE_0D if any(tensor.ndim == 0 for tensor in tensors) else set())
+            translated |= not refused
+    if not translated:
+        pytest.skip("PyTorch ran every sample")
