@@ -67,7 +67,7 @@ def _is_as_made(tensor: Tensor) -> bool:
 
 
 def _may_alias(tensor: Tensor, other: Tensor) -> bool:
-    return not torch._C._has_storage(other) or torch._C._is_alias_of(tensor, other)
+    return not torch._C._has_storage(other) or torch._C._is_alias_of(tensor, other)  # type: ignore[attr-defined]
 
 
 def _is_never_written(nodes: set[fx.Node]) -> bool:
