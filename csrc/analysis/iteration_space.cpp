@@ -361,7 +361,7 @@ const Expr* IterationSpace::computationOf(int use) const {
 
 bool IterationSpace::rounds(int use) const {
   const CastOp& cast = *uses[use].tensor->definedBy<CastOp>();
-  return !cast.optional || cast.pinned ||
+  return !cast.optional ||
          anyOf(stores, [&](const Store& store) { return uses[beneathViews(store.use)].tensor == uses[use].tensor; });
 }
 

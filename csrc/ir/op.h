@@ -46,7 +46,7 @@ struct WhereOp {};
 struct CastOp {
   // The program did not ask for this rounding to 16 bits, so it happens only if the value goes to memory.
   bool optional = false;
-  // An optional cast that a pass has found must round.
+  // The value reaches something discontinuous, so it rounds, and nothing before it is approximate.
   bool pinned = false;
 };
 // A copy, which never aliases its input.

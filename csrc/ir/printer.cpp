@@ -23,48 +23,54 @@ std::string argumentsOf(const Expr& expr) {
   const std::string dtype = format("dtype=DataType.{}", expr.output()->dtype());
   const Extents& extents = expr.extents();
   return std::visit(
-      Overloaded{
-          [&](const ConstantOp& op) { return format("{}, {}", op.value, dtype); },
-          [&](const SizeOp& op) { return format("{}, dim={}", inputs, op.axis); },
-          [&](const FullOp& op) {
-            return format("{}, {}, {}{}", listOf(extents), inputs, dtype, deviceArgument(op.device));
-          },
-          [&](const IotaOp& op) {
-            const std::string length = listOf(extents);
-            return format("{}, {}{}", length.substr(1, length.size() - 2), dtype, deviceArgument(op.device));
-          },
-          [&](const RandomOp& op) {
-            return format("{}, seed={}, stream={}{}", listOf(extents), inputs, op.stream, deviceArgument(op.device));
-          },
-          [&](const CastOp& op) { return format("{}, {}{}", inputs, dtype, op.optional ? ", optional=True" : ""); },
-          [&](const BroadcastOp& op) {
-            const auto flags = mapped(allAxes(expr.output()->shape().size()),
-                                      [&](int64_t axis) { return Scalar(contains(op.axes, axis)); });
-            return format("{}, is_broadcast_dim={}", inputs, flags);
-          },
-          [&](const SqueezeOp& op) { return format("{}, dims={}", inputs, op.axes); },
-          [&](const PermuteOp& op) { return format("{}, dims={}", inputs, op.order); },
-          [&](const ExpandOp&) { return format("{}, shape={}", inputs, listOf(extents)); },
-          [&](const ReshapeOp&) { return format("{}, new_shape={}", inputs, listOf(extents)); },
-          [&](const SliceOp& op) {
-            return format("{}, start_indices={}, end_indices={}, strides={}", inputs, listOf(extents, 0, 2),
-                          listOf(extents, 1, 2), op.steps);
-          },
-          [&](const PadOp&) {
-            Extents widths;  // The last axis comes first.
-            for (size_t end = extents.size(); end > 0; end -= 2) append(widths, {extents[end - 2], extents[end - 1]});
-            return format("{}, {}, {}", expr.input(0)->name(), listOf(widths), expr.input(1)->name());
-          },
-          [&](const CumSumOp& op) { return format("{}, dim={}, {}", inputs, op.axis, dtype); },
-          [&](const CatOp& op) { return format("[{}], dim={}", inputs, op.axis); },
-          [&](const GatherOp& op) { return format("{}, dim={}, wrap={}", inputs, op.axis, Scalar(op.wraps)); },
-          [&](const ReductionOp& op) {
-            // Unless the type is named, a sum of Int32 gives Int.
-            const bool narrow = expr.output()->dtype() == DataType::Int32;
-            return format("{}, dims={}{}", inputs, op.axes, narrow ? ", " + dtype : "");
-          },
-          [&](const MmaOp& op) { return format("{}, dims={}", inputs, op.axes); },
-          [&](const auto&) { return std::string(inputs); }},
+      Overloaded{[&](const ConstantOp& op) { return format("{}, {}", op.value, dtype); },
+                 [&](const SizeOp& op) { return format("{}, dim={}", inputs, op.axis); },
+                 [&](const FullOp& op) {
+                   return format("{}, {}, {}{}", listOf(extents), inputs, dtype, deviceArgument(op.device));
+                 },
+                 [&](const IotaOp& op) {
+                   const std::string length = listOf(extents);
+                   return format("{}, {}{}", length.substr(1, length.size() - 2), dtype, deviceArgument(op.device));
+                 },
+                 [&](const RandomOp& op) {
+                   return format("{}, seed={}, stream={}{}", listOf(extents), inputs, op.stream,
+                                 deviceArgument(op.device));
+                 },
+                 [&](const CastOp& op) {
+                   return format("{}, {}{}", inputs, dtype,
+                                 op.optional ? ", optional=True"
+                                 : op.pinned ? ", pinned=True"
+                                             : "");
+                 },
+                 [&](const BroadcastOp& op) {
+                   const auto flags = mapped(allAxes(expr.output()->shape().size()),
+                                             [&](int64_t axis) { return Scalar(contains(op.axes, axis)); });
+                   return format("{}, is_broadcast_dim={}", inputs, flags);
+                 },
+                 [&](const SqueezeOp& op) { return format("{}, dims={}", inputs, op.axes); },
+                 [&](const PermuteOp& op) { return format("{}, dims={}", inputs, op.order); },
+                 [&](const ExpandOp&) { return format("{}, shape={}", inputs, listOf(extents)); },
+                 [&](const ReshapeOp&) { return format("{}, new_shape={}", inputs, listOf(extents)); },
+                 [&](const SliceOp& op) {
+                   return format("{}, start_indices={}, end_indices={}, strides={}", inputs, listOf(extents, 0, 2),
+                                 listOf(extents, 1, 2), op.steps);
+                 },
+                 [&](const PadOp&) {
+                   Extents widths;  // The last axis comes first.
+                   for (size_t end = extents.size(); end > 0; end -= 2)
+                     append(widths, {extents[end - 2], extents[end - 1]});
+                   return format("{}, {}, {}", expr.input(0)->name(), listOf(widths), expr.input(1)->name());
+                 },
+                 [&](const CumSumOp& op) { return format("{}, dim={}, {}", inputs, op.axis, dtype); },
+                 [&](const CatOp& op) { return format("[{}], dim={}", inputs, op.axis); },
+                 [&](const GatherOp& op) { return format("{}, dim={}, wrap={}", inputs, op.axis, Scalar(op.wraps)); },
+                 [&](const ReductionOp& op) {
+                   // Unless the type is named, a sum of Int32 gives Int.
+                   const bool narrow = expr.output()->dtype() == DataType::Int32;
+                   return format("{}, dims={}{}", inputs, op.axes, narrow ? ", " + dtype : "");
+                 },
+                 [&](const MmaOp& op) { return format("{}, dims={}", inputs, op.axes); },
+                 [&](const auto&) { return std::string(inputs); }},
       expr.op());
 }
 

@@ -135,6 +135,14 @@ TensorView* optionalCast(DataType dtype, TensorView* tensor) {
   return cast(dtype, tensor, is16BitFloat(dtype) && tensor != nullptr && tensor->dtype() == DataType::Float);
 }
 
+TensorView* pinnedCast(DataType dtype, TensorView* tensor) {
+  TensorView* typed = optionalCast(dtype, tensor);
+  if (!is16BitFloat(dtype) || typed->definedBy<ConstantOp>() != nullptr) return typed;
+  const auto* earlier = typed->definedBy<CastOp>();
+  TensorView* unrounded = earlier != nullptr ? typed->definition()->input(0) : castOp(DataType::Float, typed);
+  return typed->fusion()->add(CastOp{.pinned = true}, {unrounded}, dtype);
+}
+
 TensorView* set(TensorView* tensor) {
   BRAZE_CHECK(tensor != nullptr, "set: the operand is null; expected a tensor");
   return tensor->fusion()->add(SetOp{}, {tensor}, tensor->dtype());

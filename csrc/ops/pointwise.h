@@ -37,6 +37,9 @@ TensorView* castOp(DataType dtype, TensorView* tensor);
 // A cast to a 16-bit float whose rounding is skipped while the value stays inside a kernel. It is for front ends, where
 // an op's result has a 16-bit type although the program wrote no cast.
 TensorView* optionalCast(DataType dtype, TensorView* tensor);
+// A cast whose result has the bits of an op-by-op run: it rounds, as does every optional cast back to the nearest sum,
+// and no function there is approximate. It is for a value that meets something discontinuous outside the fusion.
+TensorView* pinnedCast(DataType dtype, TensorView* tensor);
 
 // A copy. As an output it never shares memory with an input or with another output.
 TensorView* set(TensorView* tensor);

@@ -87,7 +87,8 @@ void storeHostElements(const Fusion& fusion) {
   for (const Expr* expr : fusion.exprs()) {
     if (!expr->output()->storage.device.isCuda()) continue;
     for (TensorView* input : expr->inputs()) {
-      if (!input->storage.device.isCuda() && input->numel() == 1 && baseOf(input)->numel() > 1) store(input);
+      if (input->storage.device.isCuda() || input->numel() != 1) continue;
+      if (const auto placement = placementOf(input); placement && placement->base->numel() > 1) store(input);
     }
   }
 }

@@ -9,7 +9,7 @@ void runPasses(Fusion& fusion, const Target& target) {
   simplifyShapes(fusion);
   canonicalizeMatmuls(fusion, target);
   chooseReductionForms(fusion);
-  pinComparedCasts(fusion);
+  pinRoundings(fusion);
   // After that, since its maximum compares nothing.
   pickFromProducts(fusion, target);
   // Last: the others add tensors. A reshape around a matmul needs no pass, since kernels index through views.

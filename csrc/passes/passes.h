@@ -30,8 +30,8 @@ void translateToMma(const MatmulPattern& pattern);
 // Chooses between the one-pass and two-pass forms of variance and of the sum in a softmax.
 void chooseReductionForms(Fusion& fusion);
 
-// Makes an optional cast round where its value is compared. Otherwise no element would equal its row's rounded maximum.
-void pinComparedCasts(Fusion& fusion);
+// Pins each cast to 16 bits whose value reaches something discontinuous, such as a comparison, with no sum in between.
+void pinRoundings(Fusion& fusion);
 
 // Turns a gather of one element from each normalised row of a matmul's product, as in cross entropy, into a reduction.
 // The product then need not be in memory.

@@ -52,8 +52,7 @@ TensorView* widened(TensorView* tensor) {
 
 TensorView* addExactly(const Expr& expr, const std::vector<TensorView*>& operands, Fusion& fusion) {
   const DataType dtype = expr.output()->dtype();
-  if (const auto* cast = expr.as<CastOp>())
-    return cast->optional && !cast->pinned ? operands[0] : widened(castOp(dtype, operands[0]));
+  if (const auto* cast = expr.as<CastOp>()) return cast->optional ? operands[0] : widened(castOp(dtype, operands[0]));
   const bool keeps_type = !isFloating(dtype) || expr.is<RandomOp>();
   return widened(fusion.add(expr.op(), operands, keeps_type ? dtype : DataType::Double, expr.extents()));
 }

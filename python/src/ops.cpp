@@ -110,7 +110,8 @@ void bindPointwise(Binder& bind) {
     if (low) x = maximum(x, *low);
     return high ? minimum(x, *high) : x;
   };
-  const auto cast = [](Value x, DataType dtype, bool optional) {
+  const auto cast = [](Value x, DataType dtype, bool optional, bool pinned) {
+    if (pinned) return pinnedCast(dtype, x);
     return optional ? optionalCast(dtype, x) : castOp(dtype, x);
   };
   bind("where", where, "condition"_a, "if_true"_a, "if_false"_a);
@@ -121,7 +122,7 @@ void bindPointwise(Binder& bind) {
   bind("triu", triu, "arg"_a, "diagonal"_a = 0);
   bind(
       "mod", [](const Operand& a, const Operand& b) { return fmod(a, b); }, "arg1"_a, "arg2"_a);
-  bind("cast", cast, "arg"_a, "dtype"_a, "optional"_a = false);
+  bind("cast", cast, "arg"_a, "dtype"_a, "optional"_a = false, "pinned"_a = false);
   bind("set", set, "arg"_a);
   bind("segment_set", set, "arg"_a);
   bind("stride_order", strideOrder, "arg"_a, "stride_order"_a);
@@ -304,6 +305,14 @@ void bindOps(nb::module_& module) {
     return mapped(elementwiseOps(), [](const ElementwiseInfo& info) { return std::pair(info.name, info.arity); });
   };
   module.def("elementwise_ops", arities, "The name and the number of operands of each elementwise op.");
+  const auto discontinuous = [] {
+    std::vector<std::string_view> names;
+    for (const ElementwiseInfo& info : elementwiseOps()) {
+      if (info.has(kSteps)) names.push_back(info.name);
+    }
+    return names;
+  };
+  module.def("discontinuous_ops", discontinuous, "The elementwise ops whose results can jump.");
 }
 
 }  // namespace braze::python

@@ -19,6 +19,26 @@ TEST_P(RoundingTest, AnElementEqualsItsRowsMaximum) {
   EXPECT_EQ(outcome.outputs[0].values(), Values(8, 1));
 }
 
+TEST_P(RoundingTest, AValueThatBecomesAnIntegerOrIsPinnedHasEveryRounding) {
+  const Tensors inputs{tensorOf({3}, {0.35, 0.9, 0.7}, BFloat16)};
+  const Outcome indices = run(inputs, OUTPUTS(castOp(Int, scaled(x[0], 100))));
+  EXPECT_EQ(indices.schedulers(), Schedulers{PointWise});
+  EXPECT_EQ(indices.outputs[0].values(), (Values{35, 90, 70}));
+  const Outcome pinned = run(inputs, OUTPUTS(pinnedCast(BFloat16, sub(scaled(x[0], 100), 35))));
+  EXPECT_EQ(pinned.outputs[0].values(), (Values{0, 55, 35}));
+}
+
+TEST_P(RoundingTest, AnUpdateIsReadAsItIsWritten) {
+  const Outcome outcome = check({tensorOf({2}, {1, 1}, BFloat16)},
+                                [](const TensorViews& x) {
+                                  TensorView* total = optionalCast(BFloat16, add(x[0], 1e-3));
+                                  return TensorViews{total, sub(total, x[0])};
+                                },
+                                {{0, 0}});
+  EXPECT_EQ(outcome.schedulers(), Schedulers{PointWise});
+  EXPECT_EQ(outcome.outputs[1].values(), (Values{0, 0}));
+}
+
 TEST_P(RoundingTest, AStoredValueIsReducedAsItIsStored) {
   const Outcome outcome = run({randn({1, 64}, BFloat16)}, [](const TensorViews& x) {
     TensorView* values = scaled(x[0], 1.1);

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from braze.backend import assembly
-from comparison import assert_close, check, recorded, schedulers_of
+from comparison import assert_close, assert_sums_close, check, recorded, schedulers_of
 
 BANDWIDTH = {"pointwise", "transpose", "reduction", "normalization", "expr_eval"}
 
@@ -202,6 +202,6 @@ def test_a_backward_pass_lets_go_of_what_it_has_read(device, monkeypatch):
 
     compiled, recorder = recorded(layers)
     inputs = torch.randn(4096, 64, device=device), (torch.randn(64, 64, device=device) / 8).requires_grad_()
-    assert_close(*(torch.autograd.grad(function(*inputs), inputs[1])[0] for function in (compiled, layers)))
+    assert_sums_close(*(torch.autograd.grad(function(*inputs), inputs[1])[0] for function in (compiled, layers)))
     assert sum(value is None for value in lists[-1]) >= 2
     assert set(schedulers_of(recorder.report())) & {"matmul", "expr_eval"}

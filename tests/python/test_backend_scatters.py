@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from braze.backend.embeddings import spread_over_copies
-from comparison import assert_close, check, recorded, schedulers_of
+from comparison import assert_sums_close, check, recorded, schedulers_of
 
 BANDWIDTH = {"pointwise", "transpose", "reduction", "normalization"}
 COPY, PUT, ASSIGN = "aten.index_copy_.default", "aten.index_put_.default", "aten.copy_.default"
@@ -134,7 +134,7 @@ def test_a_position_out_of_range_raises(function, bad):
 def test_a_gradient_spread_over_copies_of_the_table(padding, by_frequency, device):
     arguments = torch.randn(4, 9, 6, device=device), torch.randint(4, (4, 9), device=device), 5, padding, by_frequency
     compiled, recorder = recorded(spread_over_copies)
-    assert_close(compiled(*arguments, 3), torch.ops.aten.embedding_dense_backward(*arguments))
+    assert_sums_close(compiled(*arguments, 3), torch.ops.aten.embedding_dense_backward(*arguments))
     assert recorder.report().fallbacks == ["aten.embedding_dense_backward.default"]
 
 

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 import braze
 from braze import DataType, FusionDefinition, _core
 from braze.pytorch_utils import torch_dtype_to_nvfuser_dtype
-from comparison import assert_close, schedulers_of
+from comparison import assert_close, assert_sums_close, schedulers_of
 from processes import run_python
 
 
@@ -337,7 +337,7 @@ def test_options_apply_to_one_call(device):
     options = {"_enable_options": ["fuse_matmul"], "_disable_options": ["matmul_expr_eval"]}
     assert schedulers_of(fd.explain([a], **options)) == ["matmul"]
     assert schedulers_of(fd.explain([a])) == ["expr_eval", "pointwise"]
-    assert_close(fd.execute([a], **options)[0], (a @ a).relu())
+    assert_sums_close(fd.execute([a], **options)[0], (a @ a).relu())
 
 
 def test_threads_share_a_definition(device):

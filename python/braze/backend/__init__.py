@@ -17,6 +17,7 @@ from braze.backend.autograd import backward_outside_autocast, correct_wrappers, 
 from braze.backend.constant_masks import simplify_constant_masks
 from braze.backend.decompositions import decompositions_for
 from braze.backend.options import Options
+from braze.backend.rounding import pin_joint_roundings, pin_roundings
 from braze.backend.saving import split_passes
 from braze.backend.seeds import seed_random_ops
 from braze.backend.shortcut import is_plain_call, is_plain_graph
@@ -51,6 +52,7 @@ def _compile(
     def compile_aten(graph: fx.GraphModule, _inputs: Sequence[Any], boxed: bool = True) -> Callable[..., Any]:
         if not settings.fallback_random:
             seed_random_ops(graph.graph)
+        pin_roundings(graph.graph)
         return assemble(graph, settings, observer, boxed)
 
     def compile_forward(graph: fx.GraphModule, graph_inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -66,6 +68,7 @@ def _compile(
     def split_joint(joint: fx.GraphModule, *arguments: Any, **keywords: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
         if not settings.fallback_random:
             seed_random_ops(joint.graph, only_forward=True)
+        pin_joint_roundings(joint.graph)
         return split_passes(joint, *arguments, **keywords)
 
     simplify_constant_masks(module)

@@ -70,9 +70,7 @@ def _log_softmax(x: Tensor, axis: int, half_to_float: bool) -> Any:
         return NotImplemented
     wide = x.to(torch.promote_types(x.dtype, torch.float32)).contiguous()
     shifted = wide - wide.amax(axis, True)
-    # Before a maximum that is saved, the core rounds 16-bit values. The copysign changes nothing, but has the same
-    # effect in the backward pass, whose values would otherwise not fit the saved maximum and sum.
-    result = shifted.copysign(shifted) - shifted.exp().sum(axis, True).log()
+    result = shifted - shifted.exp().sum(axis, True).log()
     return result if half_to_float else result.to(x.dtype)
 
 

@@ -11,8 +11,9 @@ from torch import fx
 from braze import _core
 from braze._core import DataType, TensorView
 from braze.backend.nodes import chain_of_views
+from braze.backend.rounding import is_pinned
 from braze.backend.sizes import Sizes
-from braze.backend.tensors import stride_order_of, value_of
+from braze.backend.tensors import device_name_of, stride_order_of, value_of
 from braze.backend.translations import TRANSLATIONS, Site, UnsupportedError
 from braze.data_types import data_type_of
 
@@ -41,7 +42,8 @@ class RegionBuilder:
         site = Site(self._ops, value_of(node), fx.map_arg(node.args, value_of), self._number)
         arguments = self._arguments(node.args[translation.unread :])
         keywords = {name: self._arguments([value])[0] for name, value in node.kwargs.items()}
-        self._values[node] = self._typed(translation.function(site, *arguments, **keywords), site.result)
+        value = translation.function(site, *arguments, **keywords)
+        self._values[node] = self._typed(value, site.result, is_pinned(node) and not translation.is_view)
         return self._values[node]
 
     def store(self, node: fx.Node) -> None:
@@ -89,12 +91,12 @@ class RegionBuilder:
         self._values[source] = value
         return value
 
-    def _typed(self, value: Any, eager: Any) -> Any:
-        """Gives each result eager's type. A rounding to 16 bits happens only if the value goes to memory."""
+    def _typed(self, value: Any, eager: Any, pinned: bool) -> Any:
+        """Gives each result eager's type. Unless it is pinned, it is rounded to 16 bits only if it goes to memory."""
         if isinstance(eager, (list, tuple)):
-            return [self._typed(*pair) for pair in zip(value, eager, strict=True)]
+            return [self._typed(part, like, pinned) for part, like in zip(value, eager, strict=True)]
         if value is None:
             return None
         if value.is_scalar:
-            value = self._ops.full([], value, value.dtype(), str(eager.device))
-        return self._ops.cast(value, data_type_of(eager.dtype), optional=True)
+            value = self._ops.full([], value, value.dtype(), device_name_of(eager))
+        return self._ops.cast(value, data_type_of(eager.dtype), optional=True, pinned=pinned)

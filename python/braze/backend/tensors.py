@@ -25,6 +25,10 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
+def device_name_of(tensor: torch.Tensor) -> str:
+    return str(tensor.device)
+
+
 def is_supported(tensor: torch.Tensor) -> bool:
     """Whether braze can read or write such a tensor."""
     return (

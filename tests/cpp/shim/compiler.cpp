@@ -18,7 +18,7 @@ namespace {
 std::string command() {
   return format(
       "{} -std=c++20 -O0 -Dalways_inline= {} -fno-exceptions -fno-rtti -ffp-contract=off -fwrapv -fvisibility=hidden "
-      "-fPIC -shared -nodefaultlibs -pipe -w",
+      "-fPIC -shared -nodefaultlibs -pipe -w -Wno-psabi",
       BRAZE_SHIM_COMPILER,
       hasSanitizers() ? "-fsanitize=address,alignment -fno-sanitize-recover=all -fno-sanitize-address-use-after-scope"
                       : "");

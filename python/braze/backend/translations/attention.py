@@ -9,7 +9,7 @@ from braze.backend.translations.registry import Site, require, translates
 from braze.backend.whole_attention import ATTENTION
 
 
-@translates(ATTENTION)
+@translates(ATTENTION, sums=True)
 def attention(
     site: Site,
     query: TensorView,

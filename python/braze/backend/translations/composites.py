@@ -15,17 +15,17 @@ def gelu(site: Site, x: TensorView, *, approximate: str = "none") -> TensorView:
     return site.ops.tanh_gelu(x) if approximate == "tanh" else site.ops.gelu(x)
 
 
-@translates(aten._softmax.default)
+@translates(aten._softmax.default, sums=True)
 def softmax(site: Site, x: TensorView, axis: int, half_to_float: bool) -> TensorView:
     return site.ops.softmax(x, axis)
 
 
-@translates(aten._safe_softmax.default)
+@translates(aten._safe_softmax.default, sums=True)
 def safe_softmax(site: Site, x: TensorView, axis: int, dtype: torch.dtype | None = None) -> TensorView:
     return site.ops.safe_softmax(x if dtype is None else site.ops.cast(x, site.dtype), axis)
 
 
-@translates(aten.native_layer_norm.default)
+@translates(aten.native_layer_norm.default, sums=True)
 def layer_norm(
     site: Site, x: TensorView, shape: Sequence[Extent], weight: TensorView | None, bias: TensorView | None, eps: Operand
 ) -> list[TensorView]:
@@ -34,7 +34,7 @@ def layer_norm(
     return [ops.layer_norm(x, len(shape), weight, bias, eps), mean, ops.rsqrt(ops.add(variance, eps))]
 
 
-@translates(aten._fused_rms_norm.default)
+@translates(aten._fused_rms_norm.default, sums=True)
 def rms_norm(
     site: Site, x: TensorView, shape: Sequence[Extent], weight: TensorView | None, eps: Operand | None
 ) -> list[TensorView]:
@@ -45,7 +45,7 @@ def rms_norm(
     return [ops.rms_norm(x, len(shape), weight, eps), ops.rsqrt(ops.add(mean_square, eps))]
 
 
-@translates(aten.native_group_norm.default)
+@translates(aten.native_group_norm.default, sums=True)
 def group_norm(
     site: Site,
     x: TensorView,
@@ -73,7 +73,7 @@ def _window(size: Sequence[int], stride: Sequence[int], padding: Sequence[int]) 
     return [[values[0], values[-1]] for values in (size, stride or size, padding)]
 
 
-@translates(aten.avg_pool2d.default)
+@translates(aten.avg_pool2d.default, sums=True)
 def avg_pool2d(
     site: Site,
     x: TensorView,
@@ -103,6 +103,6 @@ def max_pool2d(
     return [site.ops.max_pool2d(x, *_window(size, stride, padding)), None]
 
 
-@translates(aten._adaptive_avg_pool2d.default)
+@translates(aten._adaptive_avg_pool2d.default, sums=True)
 def adaptive_avg_pool2d(site: Site, x: TensorView, size: Sequence[Extent]) -> TensorView:
     return site.ops.adaptive_avg_pool2d(x, *size)

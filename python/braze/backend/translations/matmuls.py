@@ -10,17 +10,17 @@ from braze.backend.translations.registry import Operand, Site, is_exactly, requi
 aten = torch.ops.aten
 
 
-@translates(whole_matmuls.MATMUL, aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default)
+@translates(whole_matmuls.MATMUL, aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default, sums=True)
 def matmul(site: Site, a: TensorView, b: TensorView) -> TensorView:
     return site.ops.matmul(a, b)
 
 
-@translates(whole_matmuls.LINEAR)
+@translates(whole_matmuls.LINEAR, sums=True)
 def linear(site: Site, x: TensorView, weight: TensorView, bias: TensorView | None = None) -> TensorView:
     return site.ops.linear(x, weight, bias)
 
 
-@translates(aten.addmm.default, aten.baddbmm.default, aten.addmv.default)
+@translates(aten.addmm.default, aten.baddbmm.default, aten.addmv.default, sums=True)
 def addmm(
     site: Site, bias: TensorView, a: TensorView, b: TensorView, *, beta: Operand = 1, alpha: Operand = 1
 ) -> Operand:

@@ -35,16 +35,7 @@ def _operands(site: Site, *operands: Any) -> list[Any]:
     return [site.ops.cast(x, DataType.Double) if isinstance(x, TensorView) else x for x in operands]
 
 
-def _rounded(site: Site, x: Operand) -> Operand:
-    if not isinstance(x, TensorView) or x.dtype() not in _16_BITS:
-        return x
-    return site.ops.cast(site.ops.cast(x, DataType.Float), x.dtype())
-
-
 def _elementwise(name: str, site: Site, *operands: Operand) -> TensorView:
-    if site.result.dtype == torch.bool:
-        # One side may have been through memory, as the saved maximum is in `x == x.amax()` of a backward pass.
-        operands = tuple(_rounded(site, x) for x in operands)
     return getattr(site.ops, name)(*_operands(site, *operands))
 
 

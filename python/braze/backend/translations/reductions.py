@@ -59,16 +59,16 @@ for _function, _name, _ops in [
     (_with_position, "max", [aten.max.dim]),
     (_with_position, "min", [aten.min.dim]),
 ]:
-    translates(*_ops)(functools.partial(_function, _name))
+    translates(*_ops, sums=_function is _accumulate or _name == "logsumexp")(functools.partial(_function, _name))
 
 
-@translates(aten.cumsum.default)
+@translates(aten.cumsum.default, sums=True)
 def cumsum(site: Site, x: TensorView, dim: int, *, dtype: torch.dtype | None = None) -> TensorView:
     x = site.ops.cast(x, site.dtype)
     return site.ops.cumsum(x, dim) if x.ndim else x
 
 
-@translates(aten.var_mean.correction)
+@translates(aten.var_mean.correction, sums=True)
 def var_mean(
     site: Site, x: TensorView, dim: Dims = None, *, correction: float | None = None, keepdim: bool = False
 ) -> tuple[TensorView, TensorView]:
@@ -76,17 +76,17 @@ def var_mean(
     return site.ops.var_mean(x, axes_of(x, dim), 1 if correction is None else correction, keepdim)
 
 
-@translates(aten.var.correction)
+@translates(aten.var.correction, sums=True)
 def var(site: Site, x: TensorView, dim: Dims = None, **options: bool) -> TensorView:
     return var_mean(site, x, dim, **options)[0]
 
 
-@translates(aten.std_mean.correction)
+@translates(aten.std_mean.correction, sums=True)
 def std_mean(site: Site, x: TensorView, dim: Dims = None, **options: bool) -> tuple[TensorView, TensorView]:
     variance, mean = var_mean(site, x, dim, **options)
     return site.ops.sqrt(variance), mean
 
 
-@translates(aten.std.correction)
+@translates(aten.std.correction, sums=True)
 def std(site: Site, x: TensorView, dim: Dims = None, **options: bool) -> TensorView:
     return std_mean(site, x, dim, **options)[0]

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 
 from braze._core import DataType, Ops, TensorView
+from braze.backend.tensors import device_name_of
 from braze.data_types import data_type_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,7 +54,7 @@ class Site:
 
     @property
     def device(self) -> str:
-        return str(self.result.device)
+        return device_name_of(self.result)
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,16 @@ class Translation:
     is_view: bool
     #: How many leading arguments give only a shape or a type. They are not passed.
     unread: int
+    #: Whether it adds up many values, so that its bits depend on the schedule.
+    sums: bool
 
 
 TRANSLATIONS: dict[Any, Translation] = {}
 
 
-def translates(*ops: Any, view: bool = False, unread: int = 0) -> Callable[[Function], Function]:
+def translates(*ops: Any, view: bool = False, unread: int = 0, sums: bool = False) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        TRANSLATIONS.update(dict.fromkeys(ops, Translation(function, view, unread)))
+        TRANSLATIONS.update(dict.fromkeys(ops, Translation(function, view, unread, sums)))
         return function
 
     return register

@@ -14,7 +14,9 @@ bool onlyShifts(const TensorView* maximum) {
          !maximum->isFusionOutput();
 }
 
-bool compares(const Expr& expr) {
+bool isDiscontinuous(const Expr& expr) {
+  if (const auto* cast = expr.as<CastOp>())
+    return cast->pinned || (isFloating(expr.input(0)->dtype()) && !isFloating(expr.output()->dtype()));
   if (expr.is(ReductionKind::Max)) return !onlyShifts(expr.output());
   if (const auto* op = expr.as<ElementwiseOp>()) return infoOf(op->kind).has(kSteps);
   return expr.is(ReductionKind::Min) || expr.is(ReductionKind::ArgMax) || expr.is(ReductionKind::ArgMin);
@@ -22,17 +24,17 @@ bool compares(const Expr& expr) {
 
 }  // namespace
 
-void pinComparedCasts(Fusion& fusion) {
-  std::vector<bool> compared(fusion.tensorCount());
+void pinRoundings(Fusion& fusion) {
+  std::vector<bool> reaches(fusion.tensorCount());
   const std::vector<Expr*> exprs = fusion.exprs();
   for (auto each = exprs.rbegin(); each != exprs.rend(); ++each) {
     const Expr& expr = **each;
     TensorView* tensor = expr.output();
     // The whole chain that a backward pass may compute again, which ends at a sum.
-    if (!compares(expr) && (!compared[tensor->id()] || expr.accumulates())) continue;
-    for (const TensorView* input : expr.inputs()) compared[input->id()] = true;
-    if (const auto* cast = expr.as<CastOp>(); cast != nullptr && cast->optional)
-      fusion.redefine(tensor, fusion.add(CastOp{.optional = true, .pinned = true}, {expr.input(0)}, tensor->dtype()));
+    if (!isDiscontinuous(expr) && (!reaches[tensor->id()] || expr.accumulates())) continue;
+    for (const TensorView* input : expr.inputs()) reaches[input->id()] = true;
+    if (const auto* cast = expr.as<CastOp>(); cast != nullptr && !cast->pinned && is16BitFloat(tensor->dtype()))
+      fusion.redefine(tensor, fusion.add(CastOp{.pinned = true}, {expr.input(0)}, tensor->dtype()));
   }
 }
 
