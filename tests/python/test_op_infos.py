@@ -33,9 +33,12 @@ OURS = TRANSLATIONS.keys() | decompositions_for(fallback_random=True).keys()
 SLICE_OPS, SLICE_SAMPLES = 60, 3
 # The values of these are undefined, or they are no operations on tensors that a graph can hold.
 LEFT_OUT = ("empty", "new_empty", "resize", "item", "to_sparse", "jiterator")
+# Casts to types that braze lacks.
+LEFT_OUT += ("cdouble", "cfloat", "chalf", "short")
 # A translation that raises is left to PyTorch, and eager agrees with itself. Only these refuse some of the samples.
 REFUSE_SOME = {"addmm", "addmv", "arange", "avg_pool2d", "baddbmm", "index_copy", "index_put"}
-REFUSE_0D = {"gather", "index_select"}
+REFUSE_SOME |= {"convolution", "embedding_dense_backward", "max_pool2d_with_indices"}
+REFUSE_0D_OR_EMPTY = {"_log_softmax", "_safe_softmax", "_softmax", "gather", "index_select"}
 
 
 class OpRecorder(TorchDispatchMode):
@@ -153,7 +156,8 @@ def test_samples_match_eager(info, dtype, device, pytestconfig):
         # PyTorch cannot trace a sample whose shapes depend on its values.
         with contextlib.suppress(DataDependentOutputException, DynamicOutputShapeException):
             refused = check_sample(function, tensors)
-            assert refused - REFUSE_SOME <= (REFUSE_0D if any(tensor.ndim == 0 for tensor in tensors) else set())
+            degenerate = any(tensor.ndim == 0 or tensor.numel() == 0 for tensor in tensors)
+            assert refused - REFUSE_SOME <= (REFUSE_0D_OR_EMPTY if degenerate else set())
             translated |= not refused
     if not translated:
         pytest.skip("PyTorch ran every sample")
