@@ -226,7 +226,7 @@ std::optional<Value> Emitter::multiplyAdd(const Use& use, const Point& point) {
   for (const int side : {0, 1}) {
     const Use& product = space_.uses[use.operands[side].use];
     if (product.kind != Use::Kind::Compute || !product.tensor->definition()->is(ElementwiseKind::mul) ||
-        product.tensor->uses().size() != 1 /*|| wasProvided(use.operands[side].use, point)*/)
+        product.tensor->uses().size() != 1 || wasProvided(use.operands[side].use, point))
       continue;
     std::vector<Value> values{valueOf(product.operands[0].use, point), valueOf(product.operands[1].use, point),
                               valueOf(use.operands[1 - side].use, point)};

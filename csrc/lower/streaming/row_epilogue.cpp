@@ -84,6 +84,7 @@ class RowPasses {
     if (pass_ > 0 && use == chain_.kept) return held;
     if (space_.uses[use].kind != Use::Kind::Stage) return std::nullopt;
     const int stage = std::countr_zero(space_.uses[use].stages);
+    BRAZE_ASSERT(stage != chain_.inner[0] || pass_ == 0, "a later pass reads the product, which the first replaced");
     return stage == chain_.inner[0] ? held : reductionOf(stage).resultOf(stateOf(stage));
   }
 
