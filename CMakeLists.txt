@@ -49,6 +49,7 @@ target_compile_features(braze PUBLIC cxx_std_20)
 target_compile_options(braze PRIVATE -fwrapv -ffp-contract=off -fno-semantic-interposition)
 # Eigen's own OpenMP threads would hang in a forked child.
 target_compile_definitions(braze PRIVATE EIGEN_DONT_PARALLELIZE)
+set_property(SOURCE csrc/runtime/plan.cpp PROPERTY COMPILE_DEFINITIONS BRAZE_DEBUG_BUILD=$<IF:$<CONFIG:Debug>,true,false>)
 target_include_directories(braze PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(braze SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/third_party>

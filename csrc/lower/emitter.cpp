@@ -270,6 +270,9 @@ bool Emitter::takesTanhOfUnrounded(int use) const {
 
 Value Emitter::elementwise(int id, const Point& point) {
   const Use& use = space_.uses[id];
+  // The gradient of a square has this.
+  if (use.tensor->definition()->is(ElementwiseKind::pow) && constantOf(use.tensor->definition()->input(1)) == 1)
+    return valueOf(use.operands[0].use, point);
   if (std::optional<Value> quick = quickErfOrTanh(id, point)) return *quick;
   if (std::optional<Value> fused = multiplyAdd(use, point)) return *fused;
   if (std::optional<Value> product = timesReciprocal(use, point)) return *product;

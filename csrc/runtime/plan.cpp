@@ -17,6 +17,8 @@
 namespace braze {
 namespace {
 
+constexpr bool kIsDebugBuild = BRAZE_DEBUG_BUILD;
+
 // Scalars and constants are left out: they say nothing about what a segment does.
 std::vector<std::string> opNamesOf(const Segment& segment) {
   return mapped(filter(segment.exprs, [](const Expr* expr) { return !expr->output()->isScalar(); }),
@@ -61,7 +63,7 @@ class Planner {
         std::move(plan_.launches), [&](const TensorView* tensor) { return memoryOf(tensor); }, shares_launches,
         target_);
     if (!verifications_.empty()) addVerifications();
-    if (target_.options.has(EnableOption::KernelDebug)) boundWaits();
+    if (kIsDebugBuild || target_.options.has(EnableOption::KernelDebug)) boundWaits();
     assertReadsFollowWrites();
     for (const Launch& launch : plan_.launches) {
       if (std::holds_alternative<Allocation>(launch.work) || launch.segments.empty()) continue;

@@ -260,7 +260,7 @@ void testValidate(const Fusion* fusion, const std::vector<Tensor>& outputs, cons
   if (allAgree()) return;
   const std::vector<Tensor> rounded =
       reference.evaluate(last_roundings, [&](const Expr& expr, const auto& /*operands*/, Tensor& result) {
-        if (!last_roundings.contains(expr.output())) roundToOwnType(expr, result);
+        if (!last_roundings.contains(expr.output()) && !passesOn(expr)) roundToOwnType(expr, result);
       });
   for (size_t i = 0; i < outputs.size(); ++i) {
     comparisons[i].widenByRounded(rounded[i]);

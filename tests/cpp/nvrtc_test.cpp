@@ -137,6 +137,15 @@ TEST_P(NvrtcMatmulTest, SpillsNothingAndKeepsWgmmaAsynchronous) {
   }
 }
 
+TEST_F(NvrtcTest, KernelsWithBoundedWaitsCompile) {
+  const EnableOptionsGuard debug(EnableOption::KernelDebug);
+  for (const Workload& workload : {matmulWorkloads().front(), matmulWorkloads().back()}) {
+    const Report report = workload.explain(DeviceInfo::h100());
+    EXPECT_TRUE(report.segments[0].kernels[0].starts_with("#define BRAZE_KERNEL_DEBUG"));
+    EXPECT_TRUE(mentions(compileAll(report, DeviceInfo::h100()).at(0), {"sm_90"}));
+  }
+}
+
 using NvrtcRandomTest = NvrtcCaseTest<int64_t>;
 INSTANTIATE_TEST_SUITE_P(, NvrtcRandomTest, testing::ValuesIn(fuzzSeeds()), NameOfTest());
 
