@@ -267,6 +267,19 @@ const OnlineSoftmax::WeightedSum* OnlineSoftmax::find(int stage) const {
   return found == sums.end() ? nullptr : &*found;
 }
 
+int Chain::passesBefore(const IterationSpace& space, int use) const {
+  // Stages are in order, so each one's pass follows from those before it.
+  std::vector<int> after(space.stages.size());
+  const auto latestOf = [&](int reader) {
+    int latest = 0;
+    for (const int id : reductions)
+      latest = std::max(latest, (space.uses[reader].stages >> id & 1) != 0 ? after[id] : 0);
+    return latest;
+  };
+  for (const int id : reductions) after[id] = latestOf(space.stages[id].operands[0]) + 1;
+  return latestOf(use);
+}
+
 std::variant<Chain, std::string> Chain::of(const IterationSpace& space) {
   Chain chain;
   if (Verdict refusal = Finder(space, chain).run()) return *std::move(refusal);

@@ -60,8 +60,10 @@ struct Chain {
   // many passes of reductions and one for the outputs. After the first, all that is needed of the product is `kept`.
   int passes = 0;
   int kept = -1;
+  // How many passes must be over before a use can be computed, and the pass that computes a reduction.
+  int passesBefore(const IterationSpace& space, int use) const;
   int passOf(const IterationSpace& space, int reduction) const {
-    return std::max(space.stages[reduction].level - 1, 0);
+    return passesBefore(space, space.stages[reduction].operands[0]);
   }
 
   // Variables. The inner products are [batch, rows, streamed] and sum over `depth`. The outer one is

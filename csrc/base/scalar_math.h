@@ -56,6 +56,15 @@ template <typename T>
 BRAZE_INLINE T logistic(T a) {
   return 1 / (1 + exp(-a));
 }
+// An integer in a type whose overflow wraps. The host's compilers have a flag for that, and NVRTC has none.
+template <typename T>
+BRAZE_INLINE T wrapping(T a) {
+  return a;
+}
+#ifdef __CUDACC__
+BRAZE_INLINE unsigned wrapping(int a) { return a; }
+BRAZE_INLINE unsigned long long wrapping(long long a) { return a; }
+#endif
 // Both hand on a NaN from either side.
 template <typename T>
 BRAZE_INLINE T greater(T a, T b) {

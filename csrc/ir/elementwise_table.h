@@ -8,7 +8,7 @@
 
 // clang-format off
 #define BRAZE_ELEMENTWISE_OPS(X) \
-  X(abs,                 1, Same,      kPlain,            fabs(a),                        a < 0 ? T(-a) : a) \
+  X(abs,                 1, Same,      kPlain,            fabs(a),                        a < 0 ? T(-wrapping(a)) : a) \
   X(acos,                1, Floating,  kCostly,           acos(a),                        a) \
   X(acosh,               1, Floating,  kCostly,           acosh(a),                       a) \
   X(asin,                1, Floating,  kCostly,           asin(a),                        a) \
@@ -35,7 +35,7 @@
   X(log1p,               1, Floating,  kCostly,           log1p(a),                       a) \
   X(log2,                1, Floating,  kCostly,           log2(a),                        a) \
   X(logical_not,         1, Logical,   kPlain,            a,                              a == 0) \
-  X(neg,                 1, Same,      kPlain,            -a,                             -a) \
+  X(neg,                 1, Same,      kPlain,            -a,                             T(-wrapping(a))) \
   X(reciprocal,          1, Floating,  kCostly,           divide(T{} + 1, a),             a) \
   X(relu,                1, Same,      kPlain,            greater(T{}, a),                greater(a, T{})) \
   X(round,               1, Same,      kSteps,            rint(a),                        a) \
@@ -51,7 +51,7 @@
   X(tan,                 1, Floating,  kCostly,           tan(a),                         a) \
   X(tanh,                1, Floating,  kCostly,           tanh(a),                        a) \
   X(trunc,               1, Same,      kSteps,            trunc(a),                       a) \
-  X(add,                 2, Same,      kPlain,            a + b,                          a + b) \
+  X(add,                 2, Same,      kPlain,            a + b,                          T(wrapping(a) + wrapping(b))) \
   X(atan2,               2, Floating,  kCostly,           atan2(a, b),                    a) \
   X(bitwise_and,         2, Integer,   kPlain,            a,                              a & b) \
   X(bitwise_left_shift,  2, Integer,   kByLane,           a,                              shiftLeft(a, b)) \
@@ -73,11 +73,11 @@
   X(lt,                  2, Predicate, kSteps,            a < b,                          a < b) \
   X(maximum,             2, Same,      kPlain,            greater(a, b),                  greater(a, b)) \
   X(minimum,             2, Same,      kPlain,            lesser(a, b),                   lesser(a, b)) \
-  X(mul,                 2, Same,      kPlain,            a * b,                          a * b) \
+  X(mul,                 2, Same,      kPlain,            a * b,                          T(wrapping(a) * wrapping(b))) \
   X(ne,                  2, Predicate, kSteps,            a != b,                         a != b) \
   X(pow,                 2, Same,      kCostly,           pow(a, b),                      integerPower(a, b)) \
   X(remainder,           2, Same,      kRemainder,        withDivisorsSign(fmod(a, b), b), \
                                                           withDivisorsSign(integerRest(a, b), b)) \
-  X(sub,                 2, Same,      kPlain,            a - b,                          a - b) \
+  X(sub,                 2, Same,      kPlain,            a - b,                          T(wrapping(a) - wrapping(b))) \
   X(truediv,             2, Floating,  kCostly,           divide(a, b),                   a)
 // clang-format on

@@ -143,6 +143,19 @@ TEST_P(ElementwiseTest, CastsToEveryType) {
   }
 }
 
+constexpr DataType kWideIntegers[] = {Int32, Int};
+BRAZE_CASE_SUITE(OverflowTest, DataType, kAllBackends, kWideIntegers);
+
+// A compiler that may assume no overflow knows each of these answers in advance.
+TEST_P(OverflowTest, WrapsBeforeAComparison) {
+  const double least = given() == Int ? -0x1p63 : -0x1p31;
+  const Outcome outcome = run({tensorOf({2}, {least, -least / 2}, given())},
+                              OUTPUTS(lt(sub(x[0], 1), x[0]), lt(abs(x[0]), 0), lt(mul(abs(x[0]), 3), 0)));
+  EXPECT_EQ(outcome.schedulers(), Schedulers{PointWise});
+  EXPECT_EQ(mapped(outcome.outputs, [](const Tensor& output) { return output.values(); }),
+            (std::vector<Values>{{0, 1}, {1, 0}, {1, 1}}));
+}
+
 constexpr DataType kNarrowFloats[] = {Half, BFloat16};
 BRAZE_CASE_SUITE(NarrowResultTest, DataType, kAllBackends, kNarrowFloats);
 

@@ -150,6 +150,17 @@ TEST_P(StreamingTest, TheGradientOfAnRmsNormWithAFrozenScale) {
   }
 }
 
+TEST_P(StreamingTest, AReductionWaitsForAnotherThatDoesNotNeedTheProduct) {
+  if (!onGpu()) GTEST_SKIP() << "it takes the Hopper main loop";
+  const Outcome outcome = checkAs(
+      Streaming, {randn({200, 32}, BFloat16), weights({32, 64}), randn({200, 64}, BFloat16)}, [](const TensorViews& x) {
+        TensorView* gradient = matmul(x[0], x[1]);
+        TensorView* normalised = rmsNorm(x[2], 1, nullptr);
+        return TensorViews{sub(gradient, mul(normalised, mean(mul(gradient, normalised), {1}, true)))};
+      });
+  EXPECT_TRUE(mentions(outcome.parameters(), {"whole rows"}));
+}
+
 TEST_P(StreamingTest, ASoftCapIsAccurateWhereItSaturates) {
   for (const double deviation : {0.3, 4.0}) {
     checkAs(Streaming, {randn({70, 16}, BFloat16, deviation), randn({200, 16}, BFloat16)},

@@ -67,8 +67,8 @@ class RowPasses {
     for (const Use& reader : space_.uses) {
       for (const auto& [id, bounds] : reader.operands) {
         const Use& use = space_.uses[id];
-        if (!streams(reader) || streams(use) || use.tensor->dtype() != DataType::Float || use.stages == 0 ||
-            std::max(space_.passOf(use) - 2, 0) != pass_ || contains(settled_, id))
+        if (!streams(reader) || streams(use) || use.tensor->dtype() != DataType::Float ||
+            chain_.passesBefore(space_, id) != pass_ + 1 || contains(settled_, id))
           continue;
         builder_.assign({format("totals.settled[{}]", settled_.size())}, lowering_.emitter.valueOf(id, point).text);
         settled_.push_back(id);
