@@ -37,6 +37,9 @@ USES = {
     [*((use, 1.0, False) for use in USES), ("plain", 0.0, False), ("view", 0.5, False), ("plain", 0.0, True)],
 )
 def test_gradients_see_a_buffer_as_it_was_when_used(use, budget, has_gradient, device):
+    if use == "nested" and torch.__version__ < "2.13":
+        pytest.skip("earlier versions cannot trace it for any backend")
+
     def step(use, x, w, centre):
         y = use(x, w, centre)
         centre.add_(x[0])

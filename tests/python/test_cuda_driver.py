@@ -78,7 +78,7 @@ from torch.cuda.green_contexts import GreenContext
 def function(x, w):
     return (x + 1).softmax(1) * 65536 + x, (x[:, :4096].half() @ w).relu()
 x, w = torch.zeros(64, 65536, device="cuda"), torch.ones(4096, 512, device="cuda").half()
-run = torch.compile(function, backend="braze", options={"disable": sys.argv[2:]}, mode=sys.argv[1])
+run = torch.compile(function, backend="braze", options={"enable": sys.argv[1].split(), "disable": sys.argv[2:]})
 green = GreenContext.create(num_sms=32, device_id=0)
 for value in range(1, 7):
     torch.cuda.synchronize()
@@ -95,6 +95,6 @@ for value in range(1, 7):
 """
 
 
-@pytest.mark.parametrize("settings", [["default"], ["reduce-overhead"], ["default", "fuse_matmul"]], ids=" ".join)
+@pytest.mark.parametrize("settings", [[""], ["cuda_graphs"], ["", "fuse_matmul"]], ids=["plain", "graphs", "library"])
 def test_work_is_ordered_in_a_green_context(settings, gpu):
     run_python(IN_A_GREEN_CONTEXT, *settings)

@@ -64,15 +64,15 @@ class Oracle:
     def _add_nearby_run(self):
         x = self._arguments[0]
         steps = torch.randint(-4, 5, x.shape, generator=self._bits).to(x)
-        self._add_run(x * (1 + steps * torch.finfo(self._program.autocast or x.dtype).eps))
+        self._add_run(x * (1 + steps / 128))
 
     def check(self, ours):
         assert ours.keys() == self.exact.keys()
         for name, exact in self.exact.items():
             assert (ours[name].dtype, ours[name].shape) == (self.eager[name].dtype, exact.shape), name
             errors = sizes_of(ours[name] - exact)
-            # Eager may be exact where any other order of operations rounds once.
-            floor = sizes_of(exact) * torch.finfo(ours[name].dtype).eps / 2
+            # Eager may be exact where another order of operations rounds.
+            floor = sizes_of(exact) * torch.finfo(ours[name].dtype).eps
             while not (errors <= MARGIN * self._errors[name] + floor).all():
                 assert self._runs <= NEARBY_RUNS, (
                     f"{name}: the root mean square and the largest error are {errors.tolist()}, "

@@ -35,7 +35,7 @@ _FROM_PYTORCH = """
     nan_to_num nansum native_batch_norm native_batch_norm_backward native_dropout_backward
     native_group_norm_backward native_layer_norm_backward nll_loss2d_forward nll_loss_forward rad2deg
     select_backward sgn sigmoid_backward silu_backward slice_backward smooth_l1_loss smooth_l1_loss_backward softplus
-    softplus_backward softshrink stack tanh_backward threshold threshold_backward tril triu xlogy
+    softplus_backward softshrink stack tanh_backward threshold_backward tril triu xlogy
 """
 #: The devices on which each op compares a 16-bit tensor with its bounds in float32.
 _FLOAT32_BOUNDS = {
@@ -91,6 +91,11 @@ def _nll_loss_backward(
     return torch.where((classes == target) & (target != ignored), -gradient, 0)
 
 
+def _threshold(x: Tensor, bound: float, value: float) -> Tensor:
+    """PyTorch's decomposition compares in float32 on every device."""
+    return torch.where(x <= bound, value, x).to(x.dtype)
+
+
 def _eye(rows: int, columns: int | None = None, *, dtype: torch.dtype | None = None, **options: Any) -> Any:
     """PyTorch's decomposition counts in the narrowest type that will do, and `arange` lacks some of those."""
     if options.get("pin_memory") or options.get("layout") not in (None, torch.strided):
@@ -139,6 +144,7 @@ def decompositions_for(fallback_random: bool) -> Mapping[Any, Callable[..., Any]
         aten.detach.default: aten.alias.default,
         aten.convolution.default: convolution,
         aten.embedding_dense_backward.default: embedding_backward,
+        aten.threshold.default: _threshold,
         aten.eye.default: _eye,
         aten.eye.m: _eye,
         **{op: functools.partial(_deviation, op) for op in (aten.std.correction, aten.std_mean.correction)},
