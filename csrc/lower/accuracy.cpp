@@ -1,7 +1,5 @@
 #include "braze/lower/accuracy.h"
 
-#include <cmath>
-
 #include "braze/analysis/values.h"
 #include "braze/base/containers.h"
 
@@ -85,18 +83,22 @@ std::optional<OnePlus> onePlusAt(const IterationSpace& space, int use) {
 }
 
 std::optional<TanhOfUnrounded> tanhOfUnroundedAt(const IterationSpace& space, int use) {
-  // A little under kHardwareTanhLimit in cuda_math.h, since the factors round.
-  constexpr double kLimit = 1.59;
   if (!computes(space, use, ElementwiseKind::tanh)) return std::nullopt;
-  double factor = 1;
-  for (use = space.beneathViews(space.uses[use].operands[0].use); space.computationOf(use) != nullptr;) {
-    const auto [unscaled, step] = withoutFactor(space, use);
-    if (unscaled == use && !isWideningCast(space.uses[use].tensor)) break;
-    factor *= step;
-    use = space.beneathViews(unscaled != use ? unscaled : space.uses[use].operands[0].use);
+  TanhOfUnrounded tanh{space.uses[use].operands[0].use, 1};
+  for (bool skipped = false; !skipped;) {
+    const Expr* expr = space.computationOf(tanh.value);
+    const auto [unscaled, factor] = withoutFactor(space, tanh.value);
+    skipped = skipsRoundingToBFloat16(space, tanh.value);
+    const bool scales = unscaled != tanh.value;
+    if (expr == nullptr || !(skipped || scales || passesOn(*expr) || isWideningCast(expr->output())))
+      return std::nullopt;
+    // With another reader the rounding's errors could cancel, as in tanh(x) - x, and the hardware's would not.
+    if (expr->output()->uses().size() > 1) return std::nullopt;
+    tanh.passed.push_back(tanh.value);
+    tanh.factor *= factor;
+    tanh.value = scales ? unscaled : space.uses[tanh.value].operands[0].use;
   }
-  if (!skipsRoundingToBFloat16(space, use)) return std::nullopt;
-  return TanhOfUnrounded{space.beneathViews(space.uses[use].operands[0].use), kLimit / std::abs(factor)};
+  return std::isnormal(static_cast<float>(tanh.factor)) ? std::optional(tanh) : std::nullopt;
 }
 
 }  // namespace braze

@@ -1,6 +1,7 @@
 // Where a GPU kernel may compute a function more cheaply. Each form stays within the error of the program as written.
 #pragma once
 
+#include <cmath>
 #include <unordered_map>
 
 #include "braze/analysis/iteration_space.h"
@@ -26,8 +27,12 @@ std::optional<OnePlus> onePlusAt(const IterationSpace& space, int use);
 // rounding would have cost more than the hardware's tanh does.
 struct TanhOfUnrounded {
   int value;
-  // The largest magnitude of that value for which this holds.
-  double limit;
+  double factor;
+  // The uses between that value and the tanh.
+  std::vector<int> passed;
+
+  // The largest magnitude of the value for which this holds. It is a little under kHardwareTanhLimit in cuda_math.h.
+  double limit() const { return 1.59 / std::abs(factor); }
 };
 std::optional<TanhOfUnrounded> tanhOfUnroundedAt(const IterationSpace& space, int use);
 

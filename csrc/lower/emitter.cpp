@@ -250,18 +250,26 @@ std::optional<Value> Emitter::timesReciprocal(const Use& use, const Point& point
 
 std::optional<Value> Emitter::quickErfOrTanh(int id, const Point& point) {
   if (accuracyOf(space_.uses[id].tensor) == kir::Accuracy::Full) return std::nullopt;
-  const auto apply = [&](std::string_view function, int use, double factor = 1) {
-    const Value operand = valueOf(use, point);
-    const std::string call = format("byLane<{}>({})", function, operand);
-    return builder_.define(
-        "quick", operand.type,
-        factor == 1 ? call : format("{} * {}", call, KernelBuilder::literal(factor, DataType::Float)));
+  const auto areComputed = [&](const std::vector<int>& uses) {
+    return !anyOf(uses, [&](int use) { return wasProvided(use, point); });
   };
-  if (const std::optional<OnePlus> sum = onePlusAt(space_, id);
-      sum && !anyOf(sum->passed, [&](int use) { return wasProvided(use, point); }))
-    return apply(sum->kind == ElementwiseKind::erf ? "OnePlusErf" : "OnePlusTanh", sum->operand, sum->factor);
+  if (const std::optional<OnePlus> sum = onePlusAt(space_, id); sum && areComputed(sum->passed)) {
+    const Value operand = valueOf(sum->operand, point);
+    const Value value =
+        builder_.define("one_plus", operand.type,
+                        format("byLane<OnePlus{}>({})", sum->kind == ElementwiseKind::erf ? "Erf" : "Tanh", operand));
+    if (sum->factor == 1) return value;
+    return builder_.define("scaled", value.type,
+                           format("{} * {}", value, KernelBuilder::literal(sum->factor, DataType::Float)));
+  }
   if (!takesTanhOfUnrounded(id)) return std::nullopt;
-  return apply(contains(near_zero, id) ? "TanhNearZero" : "TanhOfUnrounded", space_.uses[id].operands[0].use);
+  const TanhOfUnrounded tanh = tanhOfUnroundedAt(space_, id).value();
+  if (!areComputed(tanh.passed)) return std::nullopt;
+  // All the factors as one.
+  const Value unscaled = valueOf(tanh.value, point);
+  return builder_.define("tanh", unscaled.type,
+                         format("byLane<{}>({} * {})", contains(near_zero, id) ? "TanhNearZero" : "TanhOfUnrounded",
+                                unscaled, builder_.numberArgument(tanh.factor, DataType::Float)));
 }
 
 bool Emitter::takesTanhOfUnrounded(int use) const {

@@ -1,6 +1,7 @@
 #include "braze/runtime/reference_fusions.h"
 
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <random>
 #include <unordered_map>
@@ -50,6 +51,18 @@ TensorView* widened(TensorView* tensor) {
   return isFloating(tensor->dtype()) ? castOp(DataType::Double, tensor) : tensor;
 }
 
+// Other roundings may give another index or divisor. That must show as a difference, and be no fault.
+std::vector<TensorView*> madeSafe(const Expr& expr, std::vector<TensorView*> operands) {
+  if (const auto* gather = expr.as<GatherOp>()) {
+    const int64_t size = expr.input(0)->shape()[gather->axis];
+    operands[1] = clamp(castOp(DataType::Int, operands[1]), gather->wraps ? -size : 0, size - 1);
+  }
+  const auto* op = expr.as<ElementwiseOp>();
+  if (op != nullptr && infoOf(op->kind).has(kDivides) && !isFloating(expr.output()->dtype()))
+    operands[1] = where(eq(operands[1], 0), constant(*operands[1]->fusion(), 1, operands[1]->dtype()), operands[1]);
+  return operands;
+}
+
 TensorView* addExactly(const Expr& expr, const std::vector<TensorView*>& operands, Fusion& fusion) {
   const DataType dtype = expr.output()->dtype();
   if (const auto* cast = expr.as<CastOp>()) return cast->optional ? operands[0] : widened(castOp(dtype, operands[0]));
@@ -96,21 +109,17 @@ TensorView* addDisturbed(const Expr& expr, std::vector<TensorView*> operands, bo
   return expr.output()->dtype() == DataType::Half ? add(result, noise.signsLike(result, error.absolute, true)) : result;
 }
 
-std::unique_ptr<Fusion> inFloat64(const Fusion& standalone, bool disturbed, bool tf32) {
-  Rewriter copies;
-  for (const TensorView* input : standalone.inputs()) copies[input] = widened(copies.addInput(input, input->shape()));
-  std::optional<Noise> noise;
-  if (disturbed) {
-    Val* seed = copies.fusion().newScalar(DataType::Int);
-    copies.fusion().addInput(seed);
-    noise.emplace(seed);
-  }
-  for (const Expr* expr : standalone.exprs()) {
-    copies[expr->output()] = noise ? addDisturbed(*expr, copies.operandsOf(*expr), tf32, *noise, copies.fusion())
-                                   : addExactly(*expr, copies.operandsOf(*expr), copies.fusion());
-  }
+using AddOp = std::function<TensorView*(const Expr&, const std::vector<TensorView*>&)>;
+
+std::unique_ptr<Fusion> finished(Rewriter& copies, const Fusion& standalone, const AddOp& add_op) {
+  for (const Expr* expr : standalone.exprs())
+    copies[expr->output()] = add_op(*expr, madeSafe(*expr, copies.operandsOf(*expr)));
   for (const Fusion::Output& output : standalone.outputs()) copies.fusion().addOutput(copies[output.tensor]);
   return copies.finish();
+}
+
+void addWideInputs(Rewriter& copies, const Fusion& standalone) {
+  for (const TensorView* input : standalone.inputs()) copies[input] = widened(copies.addInput(input, input->shape()));
 }
 
 TensorView* areSame(TensorView* a, TensorView* b) { return logical_or(eq(a, b), logical_and(isnan(a), isnan(b))); }
@@ -126,10 +135,12 @@ std::unique_ptr<Fusion> standaloneCopyOf(const Segment& segment) {
   }
   for (const Expr* expr : segment.exprs) {
     const std::vector<TensorView*> operands = copies.operandsOf(*expr);
+    Op op = expr->op();
+    // A pass may have left out the expansion of its data.
+    if (auto* gather = std::get_if<GatherOp>(&op)) gather->repeats_data = true;
     TensorView* copy = copies[expr->output()] =
-        expr->is(ReductionKind::SumExp)
-            ? sumOfExp(operands[0], expr->as<ReductionOp>()->axes)
-            : copies.fusion().add(expr->op(), operands, expr->output()->dtype(), expr->extents());
+        expr->is(ReductionKind::SumExp) ? sumOfExp(operands[0], expr->as<ReductionOp>()->axes)
+                                        : copies.fusion().add(op, operands, expr->output()->dtype(), expr->extents());
     copy->storage.device = segment.device();
   }
   for (const TensorView* output : segment.outputs) {
@@ -140,9 +151,31 @@ std::unique_ptr<Fusion> standaloneCopyOf(const Segment& segment) {
   return copies.finish();
 }
 
-std::unique_ptr<Fusion> exactFormOf(const Fusion& standalone) { return inFloat64(standalone, false, false); }
+std::unique_ptr<Fusion> roundedFormOf(const Fusion& standalone) {
+  Rewriter copies;
+  for (const TensorView* input : standalone.inputs()) copies[input] = copies.addInput(input, input->shape());
+  return finished(copies, standalone, [&](const Expr& expr, const std::vector<TensorView*>& operands) {
+    return copies.fusion().add(expr.op(), operands, expr.output()->dtype(), expr.extents());
+  });
+}
+
+std::unique_ptr<Fusion> exactFormOf(const Fusion& standalone) {
+  Rewriter copies;
+  addWideInputs(copies, standalone);
+  return finished(copies, standalone, [&](const Expr& expr, const std::vector<TensorView*>& operands) {
+    return addExactly(expr, operands, copies.fusion());
+  });
+}
+
 std::unique_ptr<Fusion> disturbedFormOf(const Fusion& standalone, bool tf32) {
-  return inFloat64(standalone, true, tf32);
+  Rewriter copies;
+  addWideInputs(copies, standalone);
+  Val* seed = copies.fusion().newScalar(DataType::Int);
+  copies.fusion().addInput(seed);
+  Noise noise(seed);
+  return finished(copies, standalone, [&](const Expr& expr, const std::vector<TensorView*>& operands) {
+    return addDisturbed(expr, operands, tf32, noise, copies.fusion());
+  });
 }
 
 std::unique_ptr<Fusion> zeroFusion() {

@@ -11,7 +11,9 @@ namespace braze {
 // but a CPU's value that a GPU reads is 0-D.
 std::unique_ptr<Fusion> standaloneCopyOf(const Segment& segment);
 
-// The same in float64, in which only the casts that must round do.
+// The same, but no index or integer divisor is a fault. That also holds for the next two.
+std::unique_ptr<Fusion> roundedFormOf(const Fusion& standalone);
+// In float64, in which only the casts that must round do.
 std::unique_ptr<Fusion> exactFormOf(const Fusion& standalone);
 // That, with each result moved up or down by as much as rounding could. One more input, an Int scalar, is the seed.
 std::unique_ptr<Fusion> disturbedFormOf(const Fusion& standalone, bool tf32);

@@ -15,6 +15,11 @@ double termsOf(const Expr& expr) {
   return terms;
 }
 
+bool isExact(ElementwiseKind kind) {
+  using enum ElementwiseKind;
+  return infoOf(kind).has(kSteps) || kind == abs || kind == neg || kind == relu || kind == maximum || kind == minimum;
+}
+
 // Each of n additions rounds a partial sum of about sqrt(n) terms, in a tree or in chains of some length.
 void addSummation(const Expr& expr, bool tf32, RoundingError& error) {
   constexpr double kRootOfLongestChain = 32;
@@ -50,7 +55,7 @@ RoundingError roundingErrorOf(const Expr& expr, bool tf32) {
   const auto* elementwise = expr.as<ElementwiseOp>();
   const bool sums = expr.accumulates() && !expr.is(ReductionKind::Max) && !expr.is(ReductionKind::Min);
   const bool rounds = sums || (expr.is<CastOp>() && !isWideningCast(expr.output())) ||
-                      (elementwise != nullptr && !infoOf(elementwise->kind).has(kSteps));
+                      (elementwise != nullptr && !isExact(elementwise->kind));
   if (!isFloating(dtype) || !rounds) return {};
   RoundingError error{.relative = roundoffOf(dtype), .absolute = tiniestOf(dtype)};
   // Library functions are within a few units in the last place.

@@ -67,7 +67,7 @@ class Verifier {
     for (int64_t seed = 0; seed < kMostRuns; ++seed) {
       if (explainsAll(run(*disturbed, concatenated(inputs, {Scalar(seed)}), op_by_op_))) return "";
       // Overflow, and a test for equality with a saved value, show only with real roundings.
-      if (seed == kMostRuns / 4 && explainsAll(run(standalone, inputs, op_by_op_))) return "";
+      if (seed == kMostRuns / 4 && explainsAll(run(*roundedFormOf(standalone), inputs, op_by_op_))) return "";
     }
     const auto wrong = std::find_if(outputs_.begin(), outputs_.end(), isDoubtful);
     return format("In output {} ({}), {}", wrong - outputs_.begin(), wrong->ours, wrong->complaint);

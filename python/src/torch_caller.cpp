@@ -87,10 +87,11 @@ DLTensor describe(nb::handle tensor) {
 
 char* dataOf(const DLTensor& tensor) { return static_cast<char*>(tensor.data) + tensor.byte_offset; }
 
-// Without storage, a tensor's address is just its offset. Few real addresses are as low.
-bool mayLackStorage(const Tensor& tensor) {
+// Without storage, a tensor's address is just its offset. Most real addresses are too high for that to need asking.
+bool lacksStorage(nb::handle object, const Tensor& tensor) {
   constexpr uintptr_t kLargestOffset = uintptr_t{1} << 37;
-  return reinterpret_cast<uintptr_t>(tensor.data) < kLargestOffset;
+  const auto address = reinterpret_cast<uintptr_t>(tensor.data);
+  return address < kLargestOffset && address == nb::cast<uintptr_t>(torch().offset_of(object)) * sizeOf(tensor.dtype);
 }
 
 void checkStorage(nb::handle object, const Tensor& tensor) {
@@ -190,8 +191,9 @@ Tensor TorchCaller::importTensor(nb::handle object, bool written) {
   Tensor tensor = fromDLPack(describe(object));
   tensor.owner = borrowedOwner(object);
   // torch.compile's inputs are many, and asking for each one's storage would show in the time of a call.
-  if (guarded_ && !mayLackStorage(tensor)) return tensor;
-  if (mayLackStorage(tensor) && !written && nb::cast<bool>(object.attr("_is_zerotensor")()))
+  const bool lacks_storage = lacksStorage(object, tensor);
+  if (guarded_ && !lacks_storage) return tensor;
+  if (lacks_storage && !written && nb::cast<bool>(object.attr("_is_zerotensor")()))
     return importTensor(made_.emplace_back(object.attr("clone")()), false);
   checkStorage(object, tensor);
   if (guarded_) return tensor;

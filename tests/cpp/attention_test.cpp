@@ -159,6 +159,17 @@ TEST_P(AttentionTest, ReturnedProbabilitiesTakeASecondPass) {
   EXPECT_TRUE(contains(outcome.schedulers(), Normalization)) << toString(outcome.report);
 }
 
+// The rounding of the scores is skipped, and near 0 the hardware's tanh costs less than that would have.
+TEST_P(AttentionTest, ASoftCapTakesTheHardwaresTanhOnlyOnSmallScores) {
+  for (const double cap : {30.0, 1.0}) {
+    const Outcome outcome = checkAs(Streaming, heads(1, 70, 300, 32), [&](const TensorViews& x) {
+      TensorView* capped = mul(tanh(div(matmul(x[0], transpose(x[1])), cap)), 20);
+      return TensorViews{matmul(castOp(BFloat16, softmax(capped, -1)), x[2])};
+    });
+    EXPECT_EQ(countOf(outcome.report.segments[0].kernels[0], "TanhNearZero"), onGpu() ? 1 : 0);
+  }
+}
+
 TEST_P(AttentionTest, OtherSchedulesOfACausalMask) {
   if (!onGpu()) GTEST_SKIP() << "there is one schedule";
   const Tensors inputs = heads(2, 400, 1000, 64);

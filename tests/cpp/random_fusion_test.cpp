@@ -13,6 +13,7 @@ class RandomFusionTest : public CaseTest<int64_t> {
     options().enable = drawn.enable;
     options().disable = drawn.disable;
     if (backend() == Backend::Shim) generateEveryMatmul();
+    if (given() % 20 == 7) enable(EnableOption::Verify);
     decideBy(nullptr);
     if (given() % 7 < 3) takeMatmulCandidate(given() % 31);
     if (given() % 7 > 3 && options().enable.has(EnableOption::FuseMatmul)) streamEveryChain(given() % 11);

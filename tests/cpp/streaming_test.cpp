@@ -161,11 +161,14 @@ TEST_P(StreamingTest, AReductionWaitsForAnotherThatDoesNotNeedTheProduct) {
   EXPECT_TRUE(mentions(outcome.parameters(), {"whole rows"}));
 }
 
-TEST_P(StreamingTest, ASoftCapIsAccurateWhereItSaturates) {
-  for (const double deviation : {0.3, 4.0}) {
-    checkAs(Streaming, {randn({70, 16}, BFloat16, deviation), randn({200, 16}, BFloat16)},
-            OUTPUTS(like(x[0], sum(sub(1, abs(tanh(div(linear(x[0], x[1]), 2)))), {1})),
-                    like(x[0], sub(1, max(tanh(div(linear(x[0], x[1]), 8)), {1})))));
+TEST_P(StreamingTest, ATanhOfTheProductIsAccurateWhereItsResultCancels) {
+  for (const double deviation : {0.01, 0.3, 4.0}) {
+    const Tensors inputs{randn({70, 16}, BFloat16, deviation), randn({200, 16}, BFloat16)};
+    checkAs(Streaming, inputs, OUTPUTS(like(x[0], sub(1, max(tanh(div(linear(x[0], x[1]), 8)), {1})))));
+    checkAs(Streaming, inputs, [](const TensorViews& x) {
+      TensorView* product = linear(x[0], x[1]);
+      return TensorViews{like(x[0], sum(abs(sub(tanh(product), product)), {1}))};
+    });
   }
 }
 

@@ -16,6 +16,9 @@ JUMPS = {
     "argmax": lambda y: y.argmax(1),
     "sort": lambda y: y.sort(stable=True).indices,
     "median": lambda y: y.median(1).values,
+    "window": lambda y: y.unfold(1, 4, 3).floor(),
+    "running_maximum": lambda y: y.cummax(1).values.floor(),
+    "branch": lambda y: torch.cond(y.isfinite().all(), torch.floor, torch.ceil, (y,)),
     "bucketize": lambda y: torch.bucketize(y, torch.arange(-200, 200, device=y.device, dtype=y.dtype)),
 }
 

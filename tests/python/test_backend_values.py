@@ -343,6 +343,9 @@ REFUSED = {
     "softplus": lambda x: F.softplus(x),
     "glu": lambda x: F.glu(x[:2]),
     "argmax_of_bool": lambda x: (x > 1).argmax(),
+    "alpha_that_is_a_bool": lambda x: torch.add(x.float(), x.float(), alpha=True),
+    "celu": lambda x: F.celu(x.float(), 0.0),
+    "smooth_l1_loss": lambda x: F.smooth_l1_loss(x.float(), x.float(), beta=-1.0),
     "relu_of_bool": lambda x: (x > 1).relu(),
 }
 
@@ -351,7 +354,7 @@ REFUSED = {
 def test_what_eager_refuses_raises(name, device):
     x = tensor([0, 100, 255], dtype=torch.uint8, device=device)
     for function in REFUSED[name], torch.compile(REFUSED[name], backend="braze"):
-        with pytest.raises(RuntimeError, match=r"(?i)overflow|not implemented|bool"):
+        with pytest.raises(RuntimeError, match=r"(?i)overflow|not implemented|bool|cannot be 0|negative"):
             function(x)
 
 

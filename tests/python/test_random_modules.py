@@ -9,7 +9,6 @@ import re
 import pytest
 import torch
 
-from braze.backend import compile_graph
 from comparison import assert_sums_close
 from conftest import needs_gpu
 from harness import Harness, Schedules
@@ -85,7 +84,7 @@ def sizes_of(tensor):
     return torch.stack([tensor.square().mean().sqrt(), tensor.abs().max()]).cpu()
 
 
-def check_program(seed, backend):
+def check_program(seed, backend, options=None):
     """Returns how many times it ran, and the segments of all runs."""
     device, draw = "cuda" if backend == "cuda" else "cpu", random.Random(seed)
     program = random_program(seed, device)
@@ -93,7 +92,7 @@ def check_program(seed, backend):
     schedules = Schedules(draw)
     # A GPU with few multiprocessors takes the schedules for large problems at small sizes.
     with Harness(draw.choice([2, 8, 132]) if backend == "shim" else 0, schedules).in_force() as harness:
-        compiled = torch.compile(program.model, backend=compile_graph, fullgraph=True)
+        compiled = torch.compile(program.model, backend="braze", options=options, fullgraph=True)
         if len(program.calls) > 1:
             for tensor in (tensor for arguments in program.calls for tensor in arguments):
                 torch._dynamo.maybe_mark_dynamic(tensor, 1)
@@ -116,6 +115,13 @@ def test_results_are_as_close_as_eagers(seed, backend, record_property):
     runs, segments = check_program(seed, backend)
     record_property("runs", runs)
     assert {segment.device for segment in segments} == {"cpu" if backend == "cpu" else "cuda:0"}
+
+
+@pytest.mark.parametrize("backend", ["cpu", "shim", pytest.param("cuda", marks=needs_gpu)])
+def test_verify_passes_a_right_loss(backend):
+    seed = next(seed for seed in range(200) if re.match(r"linear, cross entropy", str(random_program(seed, "cpu"))))
+    _, segments = check_program(seed, backend, {"enable": ["verify"]})
+    assert "streaming" in {segment.scheduler for segment in segments}
 
 
 def test_every_part_comes_up():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from comparison import assert_sums_close, recorded, schedulers_of
+from comparison import assert_sums_close, check, recorded, schedulers_of
 
 WRONG_SINE = """#!/bin/sh
 for word in "$@"; do
@@ -39,6 +39,15 @@ def test_a_training_step_passes_with_the_same_bits(device):
         assert schedulers_of(recorder.report())
     assert torch.equal(*results)
     assert_sums_close(compiled(x), model(x))
+
+
+def test_an_index_that_rounding_could_move_is_no_fault(device):
+    def function(table, x, five):
+        last = table[(five * 3).ceil().long()]
+        return last * x - last
+
+    inputs = torch.randn(16, device=device), torch.randn(300, device=device), torch.full((300,), 5.0, device=device)
+    check(function, *inputs, schedulers=["pointwise"], options={"enable": ["verify"]})
 
 
 def test_a_wrong_backward_kernel_is_named_and_its_script_fails_too(tmp_path):

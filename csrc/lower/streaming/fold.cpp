@@ -78,10 +78,10 @@ std::vector<int> FoldLowering::limitProducts() {
   for (int use = 0; use < std::ssize(space_.uses); ++use) {
     if (!emitter_.takesTanhOfUnrounded(use)) continue;
     const TanhOfUnrounded tanh = tanhOfUnroundedAt(space_, use).value();
-    const Use& value = space_.uses[tanh.value];
+    const Use& value = space_.uses[space_.beneathViews(tanh.value)];
     if (value.kind != Use::Kind::Stage || (value.stages & stageSetOf(chain_.inner)) == 0) continue;
     near_zero.push_back(use);
-    limit = std::min(limit, tanh.limit);
+    limit = std::min(limit, tanh.limit());
   }
   lowering_.constant("kLimitsProducts", near_zero.empty() ? 0 : 1);
   if (!near_zero.empty()) builder_.numberArgument(limit, sum_type_, "product_limit");

@@ -29,6 +29,8 @@ _TRIED = frozenset(
 _FLOATS_ONLY = ("batch_norm", "glu", "group_norm", "layer_norm", "nll_loss", "prelu", "rms_norm", "weight_norm")
 #: The arguments that hold sizes, and what stands for each size.
 _SIZES = {"size": 2, "pad": 1}
+#: Ops have their own rules for these, even on floats.
+_PARAMETERS = ("alpha", "beta", "delta", "lambd", "min_val")
 _LARGEST_HALF = torch.finfo(torch.float16).max
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -57,7 +59,9 @@ def eager_accepts(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
     leaves = tree_leaves(given)
     types = [leaf.dtype for leaf in leaves if isinstance(leaf, torch.Tensor)]
     types += [leaf for leaf in leaves if isinstance(leaf, torch.dtype)]
-    if all(dtype.is_floating_point for dtype in types) and all(_is_harmless(leaf, types) for leaf in leaves):
+    has_rules = any(isinstance(given.get(key), int | float) for key in _PARAMETERS)
+    on_floats = all(dtype.is_floating_point for dtype in types)
+    if on_floats and not has_rules and all(_is_harmless(leaf, types) for leaf in leaves):
         return True
 
     def runs_with(number: int) -> bool:

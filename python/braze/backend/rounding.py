@@ -4,6 +4,7 @@ The core follows the same rule within one fusion. Here it spans fusions, PyTorch
 """
 
 import operator
+import re
 
 import torch
 from torch import fx
@@ -11,6 +12,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from braze import _core
 from braze.backend.effects import is_update
+from braze.backend.nodes import subgraphs_of
 from braze.backend.tensors import tensors_in, value_of
 from braze.backend.translations import TRANSLATIONS
 
@@ -19,6 +21,8 @@ _PINNED = "braze_pinned"
 _DISCONTINUOUS = {*_core.discontinuous_ops(), "histc", "kthvalue", "median", "mode", "nanmedian", "sgn", "sort", "topk"}
 #: A backward pass computes their operands again, and sets those against the saved result.
 _SAVED_EXTREMES = {"amax", "amin", "logsumexp", "max", "min"}
+#: Among the ops that are left to PyTorch.
+_SUMS = re.compile("attention|conv|mm$")
 
 
 def is_pinned(node: fx.Node) -> bool:
@@ -38,7 +42,7 @@ def pin_joint_roundings(graph: fx.Graph) -> None:
     ]
     # A sum that is computed again may be added in another order.
     for node in _pin(equalities):
-        if not _is_backward(node) and not _passes_on(node) and node.op == "call_function":
+        if not _is_backward(node) and node.op == "call_function" and not _repeats_exactly(node):
             for result in [node] if isinstance(value_of(node), torch.Tensor) else filter(is_pinned, node.users):
                 result.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     _pin([node for node in graph.nodes if _is_discontinuous(node) or _name_of(node) in _SAVED_EXTREMES])
@@ -52,7 +56,7 @@ def _pin(readers: list[fx.Node]) -> set[fx.Node]:
         if (node := pending.pop()) not in reached:
             reached.add(node)
             node.meta[_PINNED] = True
-            pending += _floats(node) if _passes_on(node) else ()
+            pending += () if _sums(node) else _floats(node)
     return reached
 
 
@@ -69,16 +73,23 @@ def _floats(node: fx.Node) -> list[fx.Node]:
     return [x for x in node.all_input_nodes if any(t.is_floating_point() for t in tensors_in(value_of(x)))]
 
 
-def _passes_on(node: fx.Node) -> bool:
+def _sums(node: fx.Node) -> bool:
+    return TRANSLATIONS[node.target].sums if node.target in TRANSLATIONS else bool(_SUMS.search(_name_of(node) or ""))
+
+
+def _repeats_exactly(node: fx.Node) -> bool:
     if node.target in TRANSLATIONS:
-        return not TRANSLATIONS[node.target].sums
-    return node.target is operator.getitem or torch.Tag.pointwise in getattr(node.target, "tags", ())
+        return not _sums(node)
+    is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
+    return is_pointwise or node.target is operator.getitem or getattr(node.target, "is_view", False)
 
 
 def _is_discontinuous(node: fx.Node) -> bool:
     # Compensated summation reads the rounding of its own update.
     if is_update(node):
         return value_of(node.all_input_nodes[0]).dtype.itemsize <= 2
+    if any(_is_discontinuous(inner) for graph in subgraphs_of(node) for inner in graph.nodes):
+        return True
     if (name := _name_of(node)) is None or torch.Tag.nondeterministic_seeded in node.target.tags:  # type: ignore[union-attr]
         return False
     if name in _DISCONTINUOUS or node.kwargs.get("rounding_mode"):

@@ -44,12 +44,13 @@ void mutate(std::string& text, const Mutation& mutation) {
 Files filesFor(const std::string& source, const std::string& name, const Mutation& mutation) {
   static const Files common = headers();
   Files files = common;
-  files["kernel.cpp"] = source + format(R"(
+  // Without the summary at the top, more kernels are the same.
+  files["kernel.cpp"] = source.substr(source.find("#include")) + format(R"(
 extern "C" [[gnu::visibility("default")]] void shimEntry(braze::shim::Machine* machine, const void* arguments) {{
   braze::math::machine = machine;
   {}(*static_cast<const braze::math::LaunchArguments*>(arguments));
 }})",
-                                        name);
+                                                                        name);
   for (auto& [file, text] : files) {
     if (!mutation.from.empty()) mutate(text, mutation);
   }
