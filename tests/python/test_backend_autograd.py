@@ -241,3 +241,9 @@ def test_compiled_autograd_recomputes_a_checkpointed_mask(device):
     with torch._dynamo.compiled_autograd._enable(lambda graph: torch.compile(graph, backend="braze")):
         y.sum().backward()
     assert torch.equal(x.grad != 0, y != 0)
+
+
+def test_inference_through_a_checkpoint_with_dropout(device):
+    compiled, recorder = recorded(lambda x: checkpoint(lambda y: F.dropout(y + 1), x, use_reentrant=False))
+    assert compiled(torch.ones(1000, device=device)).unique().tolist() == [0, 4]
+    assert schedulers_of(recorder.report()) == ["pointwise"]

@@ -40,6 +40,23 @@ def test_each_block_is_fused_on_its_stream(dynamic, monkeypatch):
     assert set(schedulers_of(recorder.report())) == {"pointwise"}
 
 
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_a_block_inside_a_checkpoint_is_left_to_pytorch(is_inside, monkeypatch):
+    def block(x):
+        with torch.fx.traceback.annotate({"stream": 7 if is_inside else 3}):
+            return x.sin() + 1
+
+    def function(x):
+        with torch.fx.traceback.annotate({"stream": 3}):
+            return checkpoint(block, x, use_reentrant=False)
+
+    monkeypatch.setattr(streams, "get_external_object_by_index", lambda _: contextlib.nullcontext())
+    compiled, recorder = recorded(function, fullgraph=False)
+    x = torch.randn(5)
+    assert_close(compiled(x), function(x))
+    assert schedulers_of(recorder.report()) == ([] if is_inside else ["pointwise"])
+
+
 @pytest.mark.skipif(torch.__version__ < "2.13", reason="earlier versions trace no such wait")
 @pytest.mark.parametrize("in_a_block", [False, True])
 def test_no_work_moves_above_a_wait_for_a_device(in_a_block, monkeypatch):

@@ -119,7 +119,7 @@ def test_results_are_as_close_as_eagers(seed, backend, record_property):
 
 @pytest.mark.parametrize("backend", ["cpu", "shim", pytest.param("cuda", marks=needs_gpu)])
 def test_verify_passes_a_right_loss(backend):
-    seed = next(seed for seed in range(200) if re.match(r"linear, cross entropy", str(random_program(seed, "cpu"))))
+    seed = next(seed for seed in range(1000) if re.match(r"linear, cross entropy", str(random_program(seed, "cpu"))))
     _, segments = check_program(seed, backend, {"enable": ["verify"]})
     assert "streaming" in {segment.scheduler for segment in segments}
 

@@ -11,9 +11,15 @@ from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import SkipFrame
 
 from braze.backend.assembly import Observer, assemble
-from braze.backend.autograd import backward_outside_autocast, correct_wrappers, is_forward_mode
+from braze.backend.autograd import (
+    backward_outside_autocast,
+    correct_wrappers,
+    is_forward_mode,
+    recompute_only_for_gradients,
+)
 from braze.backend.constant_masks import simplify_constant_masks
 from braze.backend.decompositions import decompositions_for
 from braze.backend.options import Options
@@ -21,7 +27,7 @@ from braze.backend.rounding import pin_joint_roundings, pin_roundings
 from braze.backend.saving import split_passes
 from braze.backend.seeds import seed_random_ops
 from braze.backend.shortcut import is_plain_call, is_plain_graph
-from braze.backend.streams import compile_by_stream, uses_streams
+from braze.backend.streams import compile_by_stream, has_nested_stream_block, uses_streams
 from braze.backend.whole_attention import keep_attention_whole
 from braze.backend.whole_matmuls import keep_matmuls_whole
 
@@ -39,6 +45,8 @@ def compile_graph(
     if is_forward_mode():
         # Only PyTorch's own ops carry tangents.
         return module.forward
+    if has_nested_stream_block(module.graph):
+        raise SkipFrame("braze: a stream block inside a higher-order op runs in PyTorch")
     compiler = functools.partial(_compile, settings=settings, observer=observer)
     return compile_by_stream(module, inputs, compiler) if uses_streams(module.graph) else compiler(module, inputs)
 
@@ -84,6 +92,6 @@ def _compile(
         decompositions=decompositions_for(settings.fallback_random),
         keep_inference_input_mutations=True,
     )
-    with backward_outside_autocast():
+    with backward_outside_autocast(), recompute_only_for_gradients(module.graph):
         wrapped = compiler(module, inputs)
     return unwrapped[0] if unwrapped else wrapped

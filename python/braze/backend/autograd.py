@@ -31,6 +31,13 @@ def backward_outside_autocast() -> contextlib.AbstractContextManager[Any]:
     return config.patch(backward_pass_autocast="off")
 
 
+def recompute_only_for_gradients(graph: fx.Graph) -> contextlib.AbstractContextManager[Any]:
+    """The pass for graphs that hold their own backward pass refuses random ops in a checkpoint, even in inference."""
+    if any(node.target is torch.autograd.grad for node in graph.nodes):
+        return contextlib.nullcontext()
+    return torch._functorch.config.patch(remat_using_tags_for_fwd_loss_bwd_graph=False)
+
+
 def correct_wrappers(forward: fx.Graph) -> None:
     """Tells AOTAutograd's run-time wrappers what is true of a forward graph that braze compiles."""
     context = TracingContext.try_get()

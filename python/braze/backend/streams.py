@@ -17,6 +17,8 @@ from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
 from torch._dynamo.utils import to_fake_tensor
 from torch._guards import TracingContext
 
+from braze.backend.nodes import subgraphs_of
+
 Compiler = Callable[[fx.GraphModule, Sequence[Any]], Callable[..., Any]]
 
 
@@ -31,6 +33,16 @@ class _Piece:
 
 def uses_streams(graph: fx.Graph) -> bool:
     return any(_stream_of(node) is not None or _synchronises(node) for node in _calls_of(graph))
+
+
+def has_nested_stream_block(graph: fx.Graph) -> bool:
+    """Whether a higher-order op changes stream inside, where no cut can be made."""
+    return any(
+        any(_stream_of(inner) not in (None, _stream_of(node)) for inner in _calls_of(subgraph))
+        or has_nested_stream_block(subgraph)
+        for node in _calls_of(graph)
+        for subgraph in subgraphs_of(node)
+    )
 
 
 def compile_by_stream(module: fx.GraphModule, inputs: Sequence[Any], compiler: Compiler) -> Callable[..., Any]:
