@@ -8,8 +8,9 @@ namespace {
 TensorViews randomEpilogue(uint64_t seed, const TensorViews& x) {
   std::mt19937_64 bits(seed);
   TensorView* product = linear(x[0], x[1]);
-  TensorViews whole{x[2], x[2], product, product};
-  TensorViews all = concatenated({x[3], x[4]}, whole);
+  // These all follow the product: a reduction that comes before the matmul keeps the two apart.
+  TensorViews whole{product};
+  TensorViews all{x[3], x[4], product, x[2], x[2]};
   const auto recent = [&](const TensorViews& values) {
     return values[values.size() - 1 - std::min(bits() % values.size(), bits() % values.size())];
   };

@@ -60,7 +60,9 @@ class Harness:
     def in_force(self):
         patches = [mock.patch.object(_core, "Region", lambda *arguments: _Region(self, *arguments))]
         if self.shim_processors:
-            patches += [mock.patch.object(module, "device_name_of", return_value="cuda") for module in (region, registry)]
+            patches += [
+                mock.patch.object(module, "device_name_of", return_value="cuda") for module in (region, registry)
+            ]
             patches += [mock.patch.object(whole_attention, "_is_faster", lambda query, *_: query.dtype.itemsize == 2)]
         with contextlib.ExitStack() as stack:
             for patch in patches:
