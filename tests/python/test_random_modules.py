@@ -114,7 +114,8 @@ def check_program(seed, backend, options=None):
 def test_results_are_as_close_as_eagers(seed, backend, record_property):
     runs, segments = check_program(seed, backend)
     record_property("runs", runs)
-    assert {segment.device for segment in segments} == {"cpu" if backend == "cpu" else "cuda:0"}
+    # Beside a GPU's segments, PyTorch may make a changing size into a scalar tensor on the CPU.
+    assert ("cpu" if backend == "cpu" else "cuda:0") in {segment.device for segment in segments}
 
 
 @pytest.mark.parametrize("backend", ["cpu", "shim", pytest.param("cuda", marks=needs_gpu)])
