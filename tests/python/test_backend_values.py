@@ -331,6 +331,8 @@ REFUSED = {
     "fill": lambda x: x.clone().fill_(300),
     "full": lambda x: x + torch.full((3,), -256, dtype=x.dtype, device=x.device),
     "masked_fill": lambda x: x.half().masked_fill(x > 1, -1e9),
+    "masked_fill_by_a_tensor": lambda x: x.masked_fill(x > 1, x.sum()),
+    "masked_fill_of_half_by_a_tensor": lambda x: x.half().masked_fill(x > 1, x.sum() * 1e6),
     "pad": lambda x: F.pad(x, (1, 1), value=300),
     "where": lambda x: torch.where(x > 1, x, 300),
     "alpha": lambda x: x.add(x, alpha=300),

@@ -52,6 +52,8 @@ class _Tiny:
 def eager_accepts(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     """For fake arguments. If the answer depends on a dynamic number, the graph gets a guard on its range."""
     name = op.overloadpacket.__name__
+    if op is torch.ops.aten.masked_fill.Tensor and _may_overflow(arguments[2].dtype, arguments[0].dtype):
+        return False
     if name not in _TRIED and torch.Tag.pointwise not in op.tags:
         return not any(part in name for part in _FLOATS_ONLY) or arguments[0].is_floating_point()
     given = {**dict(zip((argument.name for argument in op._schema.arguments), arguments, strict=False)), **keywords}
@@ -76,6 +78,12 @@ def eager_accepts(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
             limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
             bounds += [bound for number in numbers for bound in (number >= limits.min, number <= limits.max)]
     return all(map(guard_or_false, bounds))
+
+
+def _may_overflow(source: torch.dtype, target: torch.dtype) -> bool:
+    """Eager checks a value held in a tensor as it runs. bfloat16 and wider are trusted, so that masks fuse."""
+    is_narrow = target == torch.float16 or not (target.is_floating_point or target == torch.bool)
+    return is_narrow and torch.promote_types(source, target) != target
 
 
 def _is_harmless(value: object, types: Sequence[torch.dtype]) -> bool:
