@@ -63,7 +63,9 @@ class Oracle:
     def _add_nearby_run(self):
         x = self._arguments[0]
         steps = torch.randint(-4, 5, x.shape, generator=self._bits).to(x)
-        self._add_run(x * (1 + steps / 128))
+        # Every other run is only a few roundings away, so that a near tie, as in a maximum, stays one.
+        step = 1 / 128 if self._runs % 2 else torch.finfo(self._program.autocast or x.dtype).eps / 4
+        self._add_run(x * (1 + steps * step))
 
     def check(self, ours):
         assert ours.keys() == self.exact.keys()
