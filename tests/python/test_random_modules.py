@@ -127,6 +127,14 @@ def test_verify_passes_a_right_loss(backend):
     assert "streaming" in {segment.scheduler for segment in segments}
 
 
+@pytest.mark.parametrize("backend", ["cpu", "shim"])
+def test_gradients_that_a_batch_norm_cancels(backend):
+    seed = 2730
+    assert "pair(sigmoid mlp, batch norm)" in str(random_program(seed, "cpu"))
+    _, segments = check_program(seed, backend)
+    assert "normalization" in {segment.scheduler for segment in segments}
+
+
 def test_every_part_comes_up():
     text = "\n".join(str(random_program(seed, "cpu")) for seed in range(200))
     for part in [*NORMS, *ACTIVATIONS, *LOSSES, "lora", "checkpoint", "residual", "centre after", "float32 block"]:
