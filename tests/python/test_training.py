@@ -133,6 +133,17 @@ def test_a_loss_saves_only_its_16_bit_logits(device):
     assert set(schedulers_of(recorder.report())) <= {"normalization", "reduction"}
 
 
+@pytest.mark.parametrize("norm", [torch.nn.LayerNorm(16), torch.nn.GroupNorm(2, 16), torch.nn.BatchNorm1d(16)], ids=str)
+def test_float32_norms_of_16_bit_inputs_save_float32_statistics(norm):
+    x, gradient = (torch.randn(4, 16, 16) / 10 + 3).bfloat16().requires_grad_(), torch.randn(4, 16, 16).bfloat16()
+    compiled, recorder = recorded(norm)
+    exact_norm = copy.deepcopy(norm).double()
+    (ours,) = torch.autograd.grad(compiled(x), norm.weight, gradient)
+    (exact,) = torch.autograd.grad(exact_norm(x.double()), exact_norm.weight, gradient.double())
+    assert (ours - exact).norm() < 1e-4 * exact.norm()
+    assert "normalization" in schedulers_of(recorder.report())
+
+
 def test_batch_norm_updates_its_statistics(device):
     eager, ours = twins(nn.Sequential(nn.BatchNorm2d(6), nn.SiLU(), nn.GroupNorm(2, 6)).to(device))
     compiled, recorder = recorded(ours)

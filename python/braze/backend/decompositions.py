@@ -43,7 +43,12 @@ _FLOAT32_BOUNDS = {
     aten.threshold.default: ("cpu",),
     aten.threshold_backward.default: ("cpu",),
 }
-_SAVE_STATISTICS = (aten._native_batch_norm_legit_functional.default, aten._native_batch_norm_legit.no_stats)
+_SAVE_STATISTICS = (
+    aten._native_batch_norm_legit_functional.default,
+    aten._native_batch_norm_legit.no_stats,
+    aten.native_group_norm.default,
+    aten.native_layer_norm.default,
+)
 #: Every 16-bit float holds these exactly.
 _SMALL_INTEGERS = range(-256, 257)
 
@@ -125,14 +130,14 @@ def _with_float32_bounds(decomposition: Callable[..., Any], devices: Collection[
     return widened
 
 
-def _with_float32_statistics(decomposition: Callable[..., Any]) -> Callable[..., Any]:
-    """On the CPU, PyTorch's decomposition rounds the saved mean to the input's 16 bits, even where eager does not."""
+def _with_float32_statistics(op: Any, decomposition: Callable[..., Any] | None) -> Callable[..., Any]:
+    """On the CPU, tracing gives a norm's saved mean the input's 16 bits, even where eager keeps float32."""
 
     def widened(x: Tensor, *arguments: Any, **keywords: Any) -> Any:
         has_float32 = any(tensor.dtype == torch.float32 for tensor in tensors_in((arguments, keywords)))
         if not (x.is_cpu and x.dtype.itemsize == 2 and has_float32):
-            return decomposition(x, *arguments, **keywords)
-        result, *statistics = decomposition(x.float(), *arguments, **keywords)
+            return decomposition(x, *arguments, **keywords) if decomposition else NotImplemented
+        result, *statistics = op(x.float(), *arguments, **keywords)
         return result.to(x.dtype), *statistics
 
     return widened
@@ -166,5 +171,5 @@ def decompositions_for(fallback_random: bool) -> Mapping[Any, Callable[..., Any]
         aten.nll_loss2d_backward.default: _nll_loss_backward,
     }
     table.update({op: _with_float32_bounds(table[op], devices) for op, devices in _FLOAT32_BOUNDS.items()})
-    table.update({op: _with_float32_statistics(table[op]) for op in _SAVE_STATISTICS})
+    table.update({op: _with_float32_statistics(op, table.get(op)) for op in _SAVE_STATISTICS})
     return {op: _only_if_supported(op, decomposition) for op, decomposition in table.items()}
